@@ -72,7 +72,7 @@ def test_a_step_is_met_soon_and_within_three_times_whatever_the_client(attempts,
     assert step[1] <= t.writes <= t.highest <= 3.2 * step[1]
 
 
-@fails_with(CHEAP_UNITS=0)
+@fails_with(CHEAP_UNITS=0, SLOWEST_GROWTH=1)
 def test_workers_that_back_off_get_geometric_raises():
     """Each minute has a handful of events, whatever is missing, and requests are small."""
     t = Table(10)
@@ -81,7 +81,40 @@ def test_workers_that_back_off_get_geometric_raises():
         throttled += t.run(1, 5000)
         if t.table.minute - 1 in (events := t.table.events[THROTTLES[1]]):
             events[t.table.minute - 1] = 240
-    assert throttled <= 19 and t.highest <= 2.5 * 5000
+    assert throttled <= 24 and t.highest <= 2.5 * 5000
+
+
+def workers(**conditions):
+    """Refused work waits its turn, and few requests are refused meanwhile."""
+    return Table(500, comeback_share=1, events_per_throttled_unit=0.05, steps=6, **conditions)
+
+
+@pytest.mark.parametrize("lag", [1, 2, 3])
+@pytest.mark.parametrize("update", [0.75, 1, 3])
+def test_workers_that_catch_up_get_at_most_three_times_their_demand_and_not_for_long(lag, update):
+    t = workers(lag_minutes=lag, update_minutes=update)
+    t.run(55, 5000)
+    assert 5000 <= t.writes <= 1.4 * 5000 and t.highest <= 3 * 5000
+
+
+@fails_with(CATCH_UP_OVERSHOOT=2)
+def test_the_first_raise_leaves_workers_room_to_catch_up():
+    assert workers(lag_minutes=3, update_minutes=3).run(30, 5000) <= 14
+
+
+def test_work_that_comes_back_does_not_hide_a_retry_storm():
+    t = Table(500, attempts=10, comeback_share=0.5, steps=6)
+    t.run(20, 5000)
+    assert t.scaler.evaluation.resources[0].state.demand[1].attempts >= 10
+
+
+@fails_with(DROP_SHARE=0)
+def test_the_last_free_decrease_waits_for_the_forecast_to_follow_a_drop():
+    t = Table(500)
+    t.run(120, 5000)
+    t.table.decreases_today, t.table.last_decrease = 3, None
+    t.run(30, 500)
+    assert t.writes <= 1500
 
 
 def test_a_batch_whose_items_are_each_an_event_does_not_overshoot():
@@ -191,6 +224,18 @@ def test_a_job_that_takes_a_share_of_capacity_keeps_its_pace_until_it_ends():
     assert t.writes == 2000 and Reason.PACED_JOB in t.alerts
     t.run(150, 100)
     assert t.writes < 300
+
+
+def test_demand_that_falls_by_more_than_a_decrease_could_explain_is_not_a_paced_job():
+    t = Table(500)
+    t.set(10_000)
+    t.run(60, 5000)
+    while t.writes == 10_000:
+        t.run(1, 5000)
+    t.run(10, 5000)
+    decreased = t.writes
+    t.run(10, 500)
+    assert t.writes <= decreased < 7000
 
 
 def test_a_perfectly_flat_table_is_not_taken_for_a_paced_job():

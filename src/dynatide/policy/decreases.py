@@ -7,6 +7,7 @@ from dynatide.dynamodb.decrease_quota import Budget, budget, spacing
 from dynatide.policy import tuning
 from dynatide.policy.decision import Reason
 from dynatide.policy.decrease_timing import gain_from_decreasing_now
+from dynatide.policy.demand import usual_level, window
 from dynatide.policy.side import Side
 from dynatide.policy.situation import Situation
 from dynatide.policy.state import PostponedDecrease
@@ -40,12 +41,30 @@ def plan_decrease(at: Situation, read: Side, write: Side) -> DecreasePlan | None
     earlier = at.state.postponed
     if at.minute < earlier.until:
         return DecreasePlan(lower, saving, over, quota, postponed=earlier)
+    if _will_soon_go_lower(read, write, saving):
+        return DecreasePlan(lower, saving, over, quota, postponed=PostponedDecrease(at.minute))
     movable = {n: s.forecast for n, s in enumerate((read, write)) if s.blocker not in _LASTING}
     if gain_from_decreasing_now(at, movable, lower, quota.left) >= 0:
         return DecreasePlan(lower, saving, over, quota, now=True)
     hourly = spacing(at.policy.decreases)
     until = at.minute + (tuning.REPLAN_MINUTES if hourly else tuning.SCARCE_REPLAN_MINUTES)
     return DecreasePlan(lower, saving, over, quota, postponed=PostponedDecrease(until))
+
+
+def _will_soon_go_lower(read: Side, write: Side, saving: float) -> bool:
+    """The forecast takes some minutes to follow a drop in demand, and a decrease that is made
+    meanwhile may have to stand for an hour."""
+    further = hourly_dollars(_yet_to_fall(read), _yet_to_fall(write))
+    return further * 60 > saving * tuning.LEVEL_MINUTES / 2
+
+
+def _yet_to_fall(side: Side) -> float:
+    if side.lowest == side.have or not side.demand.window:
+        return 0.0
+    lately = usual_level(window(side.demand))
+    if side.live >= tuning.DROP_SHARE * lately:
+        return 0.0
+    return max(0, side.lowest - side.bounds.min) * (1 - side.live / lately)
 
 
 def decrease_quota(at: Situation) -> Budget:

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Sequence
 from functools import reduce
 from math import ceil
+from statistics import median
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,6 +57,11 @@ def window(demand: DemandEstimate) -> Window:
     return np.frombuffer(values, np.float32)
 
 
+def usual_level(recent: Window) -> float:
+    """The median of the last minutes."""
+    return float(median(recent[-tuning.LEVEL_MINUTES :].tolist()))
+
+
 def _add(before: DemandEstimate, sample: Sample, capacity: int) -> DemandEstimate:
     """One more minute, with the capacity that was then in force."""
     served, burst, attempts = sample.served, before.burst, before.attempts
@@ -67,7 +73,7 @@ def _add(before: DemandEstimate, sample: Sample, capacity: int) -> DemandEstimat
     if before.refused:
         attempts = shortage.attempts(before, sample, refused) or attempts
     if refused:
-        found = shortage.size(before, sample, capacity, refused)
+        found = shortage.size(before, sample, capacity, refused, throttling.probe)
         demand = found.demand
     if refused and credit > 0 and (sample.over_capacity or served >= tuning.SATURATED * capacity):
         # Credit that we thought was left did not exist, as far as this much throttling shows.

@@ -74,6 +74,7 @@ def _slowed(at: Situation, side: int, demand: DemandEstimate, recent: Window) ->
     # Ordinary dips often follow an ordinary decrease, and seldom a large one.
     large = taken >= tuning.PACED_LARGE_DECREASE * had
     clarity = 1 + tuning.PACED_DRIFT * since if large else tuning.PACED_CLARITY
-    if fell > clarity * noise and tuning.PACED_SHARE <= fell / taken <= 1:
+    most = min(taken, fmean(before) * taken / had + noise)  # were all its demand such a job
+    if fell > clarity * noise and tuning.PACED_SHARE * taken <= fell <= most:
         return PacedJob(had, threshold=min(before) - fell / 2, seen_at=at.minute)
     return None

@@ -7,11 +7,13 @@ minutes with different amounts served show how many attempts each request makes.
 
 from dynatide.policy import tuning
 from dynatide.policy.metrics import Sample
-from dynatide.policy.state import DemandEstimate, Shortage
+from dynatide.policy.state import DemandEstimate, Shortage, ThrottleProbe
 
 
-def size(before: DemandEstimate, sample: Sample, capacity: int, refused: float) -> Shortage:
-    """`refused` is the units of every refused attempt, per second."""
+def size(
+    before: DemandEstimate, sample: Sample, capacity: int, refused: float, probe: ThrottleProbe
+) -> Shortage:
+    """`refused` is the units of every refused attempt, per second. `probe` includes `sample`."""
     served, earlier = sample.served, before.shortage
     if sample.minute - before.throttling.short > tuning.EPISODE_GAP_MINUTES:
         earlier = Shortage(capacity, before.served if sample.minute == before.minute + 1 else 0.0)
@@ -30,9 +32,11 @@ def size(before: DemandEstimate, sample: Sample, capacity: int, refused: float) 
     ample = tuning.MEASURED_OVERSHOOT * demand if tries else tuning.FIRST_OVERSHOOT * lower
     target = max(demand, min(upper, ample))
     if served > tuning.FIRST_OVERSHOOT * capacity:  # it took all the credit, and wanted more
-        target = max(target, tuning.FIRST_OVERSHOOT * served)
-    saturated = served >= tuning.SATURATED * capacity
-    least = capacity * (tuning.SHORTAGE_RAISE if saturated else tuning.PROBE_RAISE)
+        target = max(target, tuning.CATCH_UP_OVERSHOOT * served)
+    if served >= tuning.SATURATED * capacity:
+        least = tuning.SHORTAGE_RAISE * capacity
+    else:  # either bursts inside the minute, or the shortage ended partway through it
+        least = tuning.PROBE_RAISE * capacity if probe.unexplained else 0.0
     return Shortage(
         first_capacity=earlier.first_capacity or capacity,
         most_served=most_served,
@@ -40,6 +44,8 @@ def size(before: DemandEstimate, sample: Sample, capacity: int, refused: float) 
         attempts=tries,
         demand=max(least, demand),
         target=max(least, min(limit, tuning.ROUGH_MARGIN * target)),
+        minutes=earlier.minutes + 1,
+        mean_served=(earlier.minutes * earlier.mean_served + served) / (earlier.minutes + 1),
     )
 
 
@@ -54,16 +60,23 @@ def attempts(before: DemandEstimate, sample: Sample, refused: float) -> float | 
     if abs(gained) < tuning.MEASURABLE_CHANGE * before.shortage.demand:
         return None
     ratio = (before.refused - refused) / gained
-    return max(1.0, ratio) if tuning.FEWEST_ATTEMPTS <= ratio <= tuning.MOST_ATTEMPTS else 0.0
+    if not tuning.FEWEST_ATTEMPTS <= ratio <= tuning.COMEBACK * tuning.MOST_ATTEMPTS:
+        return 0.0
+    return min(max(1.0, ratio), tuning.MOST_ATTEMPTS)
 
 
 def next_level(demand: DemandEstimate, have: int) -> float:
-    """Where to raise to. While events cannot say how much is missing, raises grow geometrically."""
+    """Where to raise to. While events cannot say how much is missing, raises grow geometrically.
+
+    Workers take all there is until they have caught up. So the newest minute may have served more
+    than their demand, but the shortage as a whole has not.
+    """
     shortage = demand.shortage
     if shortage.attempts:
         return shortage.target
     so_far = have / (shortage.first_capacity or have) - 1
-    most = max(tuning.LARGEST_RAISE * have, min(tuning.MOST_OVERSHOOT * have, tuning.CHEAP_UNITS))
+    within_bound = max(tuning.CHEAP_UNITS, tuning.MOST_OVERSHOOT * shortage.mean_served)
+    most = max(tuning.SLOWEST_GROWTH * have, min(tuning.MOST_OVERSHOOT * have, within_bound))
     level = min(most, have * (1 + tuning.RAISE_GROWTH * so_far))
     if demand.capacity != have:  # the last raise has not yet been seen to fail
         level = min(level, tuning.MOST_OVERSHOOT * shortage.most_served)

@@ -48,6 +48,8 @@ class Shortage(Stored, frozen=True):
     attempts: float = 0.0  # at each refused request; 0 until this episode has shown it
     demand: float = 0.0  # the best estimate
     target: float = 0.0  # what to raise to, given how uncertain that is
+    minutes: int = 0  # that were throttled
+    mean_served: float = 0.0  # in those
 
 
 class PacedJob(Stored, frozen=True):

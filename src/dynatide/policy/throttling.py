@@ -33,8 +33,7 @@ def classify(
     if sample.over_capacity or not this.unexplained:
         stray = min(tuning.STRAY_EVENTS, tuning.STRAY_SHARE_WITH_CREDIT * served)
         if refused > (stray if has_credit or this.unexplained else 0.0):
-            probe = record.probe if record.probe.unexplained and not this.unexplained else this
-            return _short(record, minute, probe), refused
+            return _short(record, minute, _more_telling(record.probe, this)), refused
     elif events >= _stray(served):
         probe = record.probe if record.probe.minute and not _relieved(record.probe, this) else this
         if capacity > probe.capacity and minute > record.last + 1 and record.short > record.hot:
@@ -61,6 +60,13 @@ def _short(record: Throttling, minute: int, probe: ThrottleProbe) -> Throttling:
     elif calm > hold:
         hold = min(tuning.RELAPSE_GROWTH * hold, tuning.LONGEST_HEADROOM_MINUTES)
     return replace(record, last=minute, short=minute, probe=probe, headroom_minutes=hold)
+
+
+def _more_telling(earlier: ThrottleProbe, this: ThrottleProbe) -> ThrottleProbe:
+    """Throttling under capacity outranks a plain shortage, but for the minute in which one ends."""
+    if earlier.unexplained:
+        return this if this.unexplained else earlier
+    return earlier if this.unexplained and this.minute == earlier.minute + 1 else this
 
 
 def _probe_holds(record: Throttling, minute: int, capacity: int) -> bool:

@@ -1,11 +1,9 @@
 """All that one side's live traffic asks for: its forecast, a surge, and any shortage."""
 
-from statistics import median
-
 from msgspec.structs import replace
 
 from dynatide.policy import needs, surge, tuning
-from dynatide.policy.demand import Window
+from dynatide.policy.demand import Window, usual_level
 from dynatide.policy.forecast.predictor import Forecast
 from dynatide.policy.indexes import BackPressure
 from dynatide.policy.needs import Need
@@ -22,7 +20,7 @@ def for_traffic(
     recent: Window,
     pressure: BackPressure,
 ) -> list[Need]:
-    live, lately = recent.item(-1), median(recent[-tuning.LEVEL_MINUTES :].tolist())
+    live, lately = recent.item(-1), usual_level(recent)
     outlook = forecast.outlook(recent, max(demand.peaks), demand.minute)
     expected, level = needs.for_forecast(forecast, outlook, demand), outlook.mean
     if was_decreased(at, side):  # by somebody who knows that the last peak is over
@@ -33,11 +31,13 @@ def for_traffic(
         surge.for_jump(at, side, demand, live),
     ]
     throttling = needs.for_throttling(at, side, demand, live, pressure)
-    if demand.throttling.short != demand.minute:
+    if not demand.short_lately(at.minute):
         return wanted + throttling
 
-    # Demand is now only an estimate, and margins on top of it could overshoot by far.
+    # Recent demand is only an estimate, and margins on top of it could overshoot by far.
     have, shortage = at.resource.capacity[side], demand.shortage
+    if demand.throttling.short != demand.minute:
+        return _at_most(tuning.MOST_OVERSHOOT * max(shortage.lower, live), wanted) + throttling
     wanted = _at_most(max(shortage.target, tuning.MOST_OVERSHOOT * shortage.lower), wanted)
     if shortage.attempts or not demand.capacity <= shortage.first_capacity < have:
         return wanted + throttling

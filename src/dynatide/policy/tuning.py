@@ -46,11 +46,12 @@ USUAL_ATTEMPTS = 3.0  # until measured: wrong by about the same factor at either
 FEWEST_ATTEMPTS = 0.7  # a lower measurement is not noise around 1: the client is holding back
 MEASURABLE_CHANGE = 0.1  # of demand: a smaller change in what is served is lost in the noise
 FIRST_OVERSHOOT, MOST_OVERSHOOT = 2, 3  # times the least that demand can be
+CATCH_UP_OVERSHOOT = 2.5  # times what credit let it serve, since refused work may be waiting too
 MEASURED_OVERSHOOT = 1.2  # times demand, since noise in it makes attempts measure too high
 COMEBACK = 2  # refused work that is sent again later can multiply the events by about this
 MOST_GROWTH = 8  # times what was served, where events may overstate demand by a whole batch
 SHORTAGE_RAISE = 1.05  # it was refused something, however little the events say
-LARGEST_RAISE = 1.8  # workers take all there is until they have caught up, so more overshoots
+SLOWEST_GROWTH = 1.43  # a bound on overshoot never holds a raise under AWS auto scaling's own
 CHEAP_UNITS = 1000  # up to here an overshoot costs little and splits nothing, so raises may triple
 RAISE_GROWTH = 2  # times the raises so far, for the next one in a shortage that goes on
 
@@ -106,6 +107,7 @@ MISSED_RUN_MINUTES = 3  # a declared peak is raised for this much earlier, in ca
 
 SMALLEST_DECREASE = 0.035  # of the bill: less is not worth one
 WORTH_MENTIONING = 0.15  # of the bill: a smaller surplus is reported as steady
+DROP_SHARE = 0.7  # of the usual level: demand under this has dropped, and is not just noisy
 REPLAN_MINUTES, SCARCE_REPLAN_MINUTES = 3, 10  # a plan to wait stands this long, to save time
 PLANNED_DECREASES = 6  # more than this in hand plan no differently
 SCENARIO_FADE_MINUTES = 180  # how long today stays as far from a past day as it is now
