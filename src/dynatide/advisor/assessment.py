@@ -13,6 +13,7 @@ from dynatide.advisor.comparison import (
     compare_table,
     provisioned_option,
 )
+from dynatide.advisor.last_week import to_replay
 from dynatide.advisor.wording import duration, over_maximum, percent
 from dynatide.config.peaks import next_window
 from dynatide.dynamodb.capacity import DAY, SIDES, Capacity
@@ -87,7 +88,8 @@ def assess_table(subjects: Sequence[Subject]) -> list[tuple[Assessment, Comparis
     traces = {n: pair[0] for n, pair in enumerate(found) if pair}
     results: dict[int, Comparison] = {}
     for group in _replayed_together(traces):
-        parts = [(trace, subjects[n].scenario) for n, trace in group.items()]
+        scenarios = (subjects[n].scenario for n in group)
+        parts = list(zip(to_replay(list(group.values())), scenarios, strict=True))
         results.update(zip(group, compare_table(parts), strict=True))
     return [
         (_assessment(subject, results.get(n), pair[1] if pair else []), results.get(n))
@@ -135,7 +137,7 @@ def _assessment(subject: Subject, result: Comparison | None, notes: list[str]) -
     today, ours = _today(subject, result), result.options["dynatide"]
     return replace(
         unknown,
-        minutes=len(trace.demand),
+        minutes=trace.history_minutes + len(trace.demand),
         today=today.without_rows(),
         options={key: option.without_rows() for key, option in result.options.items()},
         own_bill=sum(result.own_bill.values()),
@@ -196,7 +198,7 @@ def _peak_warnings(subject: Subject, trace: Trace) -> Iterator[str]:
     ]
     for side, name in enumerate(SIDES):
         units = max((capacity[side] for capacity in coming), default=0)
-        previous, warm = trace.demand[:, side].max(), subject.warm[side]
+        previous, warm = trace.whole[:, side].max(), subject.warm[side]
         limits = []
         if units > 2 * previous:
             limits.append(f"more than twice its previous peak of {previous:,.0f}")

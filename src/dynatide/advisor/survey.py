@@ -124,6 +124,8 @@ class Survey:
             *self._about_reserving(),
             f"Figures are for a month, in {self.conditions} conditions. They cover capacity and "
             "requests, and not storage. AWS auto scaling is modelled at its default target of 70%.",
+            "They are scaled from each table's last week, or from more days if that week was "
+            "unlike the one before.",
         ]
         if self.stack_dollars:
             stacks = sum(bool(fleet.stack_dollars) for fleet in self.fleets.values())

@@ -2,7 +2,6 @@
 
 from dynatide.advisor.comparison import BufferCost, Comparison
 from dynatide.dynamodb.capacity import DAY, SIDES
-from dynatide.sim.measure import WARM_UP
 from dynatide.sim.trace import stamp
 
 LIMITS = (
@@ -33,7 +32,7 @@ def date(minute: int) -> str:
 
 def over_maximum(result: Comparison) -> list[str]:
     """A sentence for each side on which the rule, and not the policy, decides what is served."""
-    policy, peaks = result.scenario.policy, result.trace.demand.max(axis=0)
+    policy, peaks = result.scenario.policy, result.trace.whole.max(axis=0)
     return [
         f"Its {name}s reached {peak:,.0f} units, above the maximum of {bounds.max:,}. "
         f"Raise {name}.max in its rule: part of the saving may come from throttling them."
@@ -60,7 +59,8 @@ def remarks(result: Comparison) -> list[str]:
     else:
         found.append('By a quick estimate billing = "auto" would save no more, so it is left out.')
     if result.first_row:
-        found.append(f"The first {duration(WARM_UP)} are a warm-up, and count for no option.")
+        warm_up = duration(result.first_row)
+        found.append(f"The first {warm_up} are a warm-up, and count for no option.")
     return found
 
 

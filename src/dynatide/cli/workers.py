@@ -38,7 +38,7 @@ def spread(work: Callable[[T], R], tasks: Iterable[T], jobs: int) -> Iterator[R]
     try:
         for task in tasks:
             running.append(pool.submit(work, task))
-            if len(running) > 2 * jobs:
+            if len(running) > 4 * jobs:  # one may take as long as several others
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -1,5 +1,6 @@
 """What the user asked for, as frozen records. `config` builds them from dynatide.toml."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -52,6 +53,11 @@ class Policy:
     drain_minutes: int = 5  # how soon a write backlog should clear
     billing: Billing = "keep"  # "auto" may switch between on-demand and provisioned
     prewarm: bool = False  # pay to raise warm throughput for a peak on an on-demand table
+
+    @cached_property
+    def checksum(self) -> int:
+        """The same in every process, as a hash is not."""
+        return zlib.crc32(repr(self).encode())
 
     def for_indexes(self) -> "Policy":
         """What a GSI starts from. Reserved units are spent once, and peaks are added later."""

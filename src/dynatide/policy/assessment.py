@@ -1,7 +1,6 @@
 """What the metrics say about a table or GSI: what each side needs, and whether a decrease pays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -45,7 +44,7 @@ class Assessment(Struct, frozen=True):
         return not self.at.resource.updating and (self.read.short or self.write.short)
 
 
-class _Observed(NamedTuple):
+class _Observed(Struct, frozen=True):
     at: Situation
     samples: tuple[list[Sample], list[Sample]]
     reads: Estimates
@@ -88,7 +87,7 @@ def _observe(snapshot: TableSnapshot, resource: Resource, metrics: Metrics, run:
 
 
 def _assess(observed: _Observed, pressure: BackPressure, metrics: Metrics) -> Assessment:
-    at, seen, reads, writes = observed
+    at, seen, reads, writes = observed.at, observed.samples, observed.reads, observed.writes
     snapshot, resource, state, run = at.snapshot, at.resource, at.state, at.run
     key, minute = resource.key, at.minute
     forecasts, most = at.model.sides if at.model else _UNTRAINED, quota.limit(resource, state, run)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from functools import reduce
 from math import ceil
 from statistics import median
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -28,7 +29,7 @@ _ALL_KNOWN = (1 << tuning.WINDOW_MINUTES) - 1
 _FLOAT_BYTES = 4
 
 
-class Estimates(NamedTuple):
+class Estimates(Struct, frozen=True):
     settled: DemandEstimate  # from the minutes that are final, to keep
     current: DemandEstimate  # from all of them, to decide on
     looks_limited: bool  # their consumption alone suggests throttling

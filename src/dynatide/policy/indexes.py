@@ -5,7 +5,8 @@ quiet when they are about to need as much more as it does.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from dynatide.dynamodb.capacity import WRITE
 from dynatide.policy import tuning
@@ -15,7 +16,7 @@ from dynatide.policy.situation import Situation
 from dynatide.policy.state import DemandEstimate
 
 
-class BackPressure(NamedTuple):
+class BackPressure(Struct, frozen=True, gc=False):
     blocker: Reason | None = None  # why none of their writes may be decreased
     minute: int = 0  # the newest, if a shortage held writes back in it
     least: float = 0.0  # the writes that were wanted then, as a multiple of those served

@@ -6,11 +6,9 @@ on consumption alone where that is enough, and causes are read only where there 
 
 import zlib
 from collections.abc import Mapping
-from functools import lru_cache
 
 from msgspec import Struct
 
-from dynatide.config.settings import Policy
 from dynatide.dynamodb.metrics import (
     CONSUMED,
     KEY_RANGE,
@@ -73,12 +71,8 @@ def _is_due(snapshot: TableSnapshot, resource: Resource, now: float) -> bool:
 def settings_checksum(snapshot: TableSnapshot, resource: Resource) -> int:
     """Of what is known without asking AWS who scales the table."""
     skip = skip_reason(snapshot.table, resource, frozenset(), snapshot.paused, True)
-    return _checksum(snapshot.policy(resource), skip.reason if skip else None)
-
-
-@lru_cache(maxsize=8192)
-def _checksum(policy: Policy, skipped: Reason | None) -> int:
-    return zlib.crc32(repr((policy, skipped)).encode())
+    checksum = snapshot.policy(resource).checksum
+    return zlib.crc32(skip.reason.encode(), checksum) if skip else checksum
 
 
 def needed(snapshot: TableSnapshot, now: float) -> Wanted:

@@ -1,5 +1,7 @@
 """How much capacity the forecast, a shortage, a peak or a backlog asks for."""
 
+from operator import attrgetter
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from dynatide.policy.situation import Situation
 from dynatide.policy.state import DemandEstimate
 
 _SHORTEST_GROWTH_SECONDS = 15.0  # a queue's depth is approximate, so a shorter span misleads
+_LEAST, _TARGET, _KEEP = attrgetter("least"), attrgetter("target"), attrgetter("keep")
 
 
 class Need(Struct, frozen=True, gc=False):
@@ -33,14 +36,9 @@ def floor(units: float, reason: Reason) -> Need:
 
 def combined(needs: list[Need], have: int) -> Need:
     """The highest of each level, explained by the largest need that is not met."""
-    main = max(needs, key=lambda need: (need.least > have, need.target))
-    return Need(
-        max([need.least for need in needs]),
-        max([need.target for need in needs]),
-        max([need.keep for need in needs]),
-        main.reason,
-        main.occurrence,
-    )
+    least, highest, keep = max(map(_LEAST, needs)), max(needs, key=_TARGET), max(map(_KEEP, needs))
+    main = max((n for n in needs if n.least > have), key=_TARGET) if least > have else highest
+    return Need(least, highest.target, keep, main.reason, main.occurrence)
 
 
 def for_forecast(forecast: Forecast, outlook: Outlook, demand: DemandEstimate) -> Need:

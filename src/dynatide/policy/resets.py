@@ -15,9 +15,10 @@ def resets(at: Situation) -> tuple[int, ...]:
 
 def _seen(at: Situation) -> bool:
     """We moved a side from where they last put it, and they have moved it back that way."""
-    return any(
+    before, now = at.state.capacities.outside, at.capacities.outside
+    return before != now and any(
         new != old and old.minute and (new.before - old.after) * (new.after - new.before) < 0
-        for old, new in zip(at.state.capacities.outside, at.capacities.outside, strict=True)
+        for old, new in zip(before, now, strict=True)
     )
 
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from dynatide.config.parser import parse_config
-from dynatide.config.settings import Config
+from dynatide.config.settings import Config, Rule
 from dynatide.dynamodb.changes import TableChange
 from dynatide.dynamodb.history import Series, read_history
 from dynatide.dynamodb.metrics import Metric, Rates, source
-from dynatide.dynamodb.tables import Key, parse_table
+from dynatide.dynamodb.tables import Key, Table, parse_table
 from dynatide.policy import quota
 from dynatide.policy.evaluation import Evaluation
 from dynatide.policy.forecast.model import Model, learn
@@ -35,6 +35,7 @@ class Scaler:
 
     def __init__(self, config: str | Config) -> None:
         self._config = parse_config(config) if isinstance(config, str) else config
+        self._rules: dict[str, Rule | None] = {}
         self._state = TableState()
         self._models: dict[Key, Model] = {}
         self.evaluation: Evaluation | None = None  # the last step's, if the table was due
@@ -53,8 +54,16 @@ class Scaler:
         `table` is DescribeTable's `Table`, and `alarm` says whether the throttle alarm has just
         fired. `backlog_units` are the write units that wait in the table's buffer.
         """
-        described, config, self.evaluation = parse_table(table), self._config, None
-        if (rule := config.rule_for(described.name)) is None:
+        return self.step_parsed(now, parse_table(table), metrics, alarm, backlog_units)
+
+    def step_parsed(
+        self, now: float, described: Table, metrics: MetricSource, alarm: bool, backlog_units: float
+    ) -> dict[str, Any] | None:
+        """As `step`, for the simulator, whose table is the same from most minutes to the next."""
+        config, self.evaluation = self._config, None
+        if described.name not in self._rules:
+            self._rules[described.name] = config.rule_for(described.name)
+        if (rule := self._rules[described.name]) is None:
             return None
         if self._state.table_id != described.id:
             self._state, self._models = TableState(described.id), {}

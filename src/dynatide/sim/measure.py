@@ -9,8 +9,9 @@ from dynatide.dynamodb.history import Floats
 from dynatide.sim.conditions import MOST_BURST_SECONDS
 from dynatide.sim.trace import Trace
 
-# A deployed controller starts from CloudWatch's history, but a replay starts from nothing.
+# A deployed controller starts from CloudWatch's history, which a trace may not have.
 WARM_UP = 3 * DAY
+WARM_UP_WITH_HISTORY = DAY // 4  # to measure the lag, time some updates and spend some decreases
 
 _WEIGHTS = np.array(UNIT_HOUR_DOLLARS)
 
@@ -33,6 +34,8 @@ class Score(NamedTuple):
 
 def first_measured_row(trace: Trace) -> int:
     """Skip the warm-up, where that leaves at least a day."""
+    if trace.history_minutes:
+        return WARM_UP_WITH_HISTORY
     return WARM_UP if len(trace.demand) >= WARM_UP + DAY else 0
 
 

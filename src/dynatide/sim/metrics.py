@@ -1,6 +1,8 @@
 """What CloudWatch shows of a modelled table or GSI, and when its alarms act."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Mapping, Sequence
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -90,25 +92,34 @@ def datapoints(
 
 def _sums(resource: Resource, metric: str, first: int, end: int) -> Points:
     newest = published(resource, resource.minute) - 1
-    first, end = max(first, resource.first_minute), min(end, newest + 1)
-    if first >= end:
-        return _NOTHING
+    span = range(first, min(end, newest + 1))
     if metric in CONSUMED:
-        start = resource.first_minute
-        served = resource.served[CONSUMED.index(metric)][first - start : end - start]
-        minutes, sums = np.arange(first, end), 60 * np.frombuffer(served)
-        if (gaps := np.isnan(sums)).any():
-            minutes, sums = minutes[~gaps], sums[~gaps]
+        points = _consumed(resource, CONSUMED.index(metric), span)
     else:
-        events = resource.events.get(metric, {})
-        span = range(first, end)
-        shorter, longer = (events, span) if len(events) < len(span) else (span, events)
-        if not (found := sorted(minute for minute in shorter if minute in longer)):
-            return _NOTHING
-        minutes, sums = np.array(found), np.array([events[minute] for minute in found], float)
-    if len(minutes) and minutes[-1] == newest:
-        sums[-1] *= resource.chance_at(newest).first_share
-    return Points(minutes, sums)
+        points = _events(resource.events.get(metric, {}), span)
+    share = resource.chance_at(newest).first_share
+    if share != 1 and len(points.minutes) and points.minutes.item(-1) == newest:
+        points.values[-1] *= share
+    return points
+
+
+def _consumed(resource: Resource, side: int, span: range) -> Points:
+    start, stop = span.start - resource.first_minute, span.stop - resource.first_minute
+    served = resource.served[side][max(0, start) : max(0, stop)]
+    if start < 0 and resource.workload and (history := resource.workload.history) is not None:
+        served = array("d", history[start : stop if stop < 0 else None, side].tobytes()) + served
+    points = Points(np.arange(span.stop - len(served), span.stop), np.frombuffer(served) * 60.0)
+    if isnan(sum(served)):
+        known = ~np.isnan(points.values)
+        return Points(points.minutes[known], points.values[known])
+    return points
+
+
+def _events(events: Mapping[int, float], span: range) -> Points:
+    shorter, longer = (events, span) if len(events) < len(span) else (span, events)
+    if not (found := sorted(minute for minute in shorter if minute in longer)):
+        return _NOTHING
+    return Points(np.array(found), np.array([events[minute] for minute in found], float))
 
 
 def _requests(resource: Resource, side: int, sums: Points) -> Floats:

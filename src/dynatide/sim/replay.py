@@ -82,10 +82,8 @@ class _Controller:
 
     def step(self, backlog: float) -> None:
         service = self.service
-        table, alarm = service.describe(), service.alarm_fires()
-        request = self.scaler.step(
-            service.now, table, service.metrics, alarm, backlog_units=backlog
-        )
+        table, alarm = service.parsed(), service.alarm_fires()
+        request = self.scaler.step_parsed(service.now, table, service.metrics, alarm, backlog)
         if self.scaler.evaluation is None:
             return
         for result in self.scaler.evaluation.resources:

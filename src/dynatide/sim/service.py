@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from dynatide.dynamodb.history import Floats
-from dynatide.dynamodb.tables import Key
+from dynatide.dynamodb.tables import Key, Table, parse_table
 from dynatide.sim.descriptions import Json, date, describe, requested
 from dynatide.sim.metrics import alarm_fires, datapoints
 from dynatide.sim.table import ON_DEMAND, Resource, advance
@@ -22,9 +22,9 @@ class Service:
             "TableName": TABLE,
             "TableId": TABLE,
             "TableStatus": "ACTIVE",
-            "CreationDateTime": date(60 * table.first_minute),
+            "CreationDateTime": date(60 * (table.first_minute - _history_minutes(table))),
         }
-        self._description: tuple[object, Json] = (None, {})
+        self._parsed: tuple[object, Table] | None = None
 
     @property
     def now(self) -> float:
@@ -41,19 +41,23 @@ class Service:
         return any(map(alarm_fires, self._resources))
 
     def describe(self) -> Json:
+        table = describe(Key(TABLE), self._schema, self.table)
+        if indexes := [
+            describe(key, {"IndexName": key.index, "IndexStatus": "ACTIVE"}, resource)
+            for key, resource in self.parts.items()
+            if key.index
+        ]:
+            table["GlobalSecondaryIndexes"] = indexes
+        return table
+
+    def parsed(self) -> Table:
+        """The description seldom changes, and is asked for every minute."""
         state = [
             (r.capacity, r.pending, r.decreases_today, r.warm, r.backfill) for r in self._resources
         ]
-        if state != self._description[0]:  # it seldom changes, and this is asked every minute
-            table = describe(Key(TABLE), self._schema, self.table)
-            if indexes := [
-                describe(key, {"IndexName": key.index, "IndexStatus": "ACTIVE"}, resource)
-                for key, resource in self.parts.items()
-                if key.index
-            ]:
-                table["GlobalSecondaryIndexes"] = indexes
-            self._description = state, table
-        return self._description[1]
+        if self._parsed is None or state != self._parsed[0]:
+            self._parsed = state, parse_table(self.describe())
+        return self._parsed[1]
 
     def metrics(
         self, name: str, start: float, end: float, statistic: str = "Sum", index: str | None = None
@@ -61,7 +65,7 @@ class Service:
         self.metrics_read[index] += 1
         resource = self.parts[Key(TABLE, index)]
         minutes, values = datapoints(resource, name, int(start // 60), int(end // 60), statistic)
-        return (60 * minutes).astype(float), values
+        return minutes.astype(float) * 60, values
 
     def update(self, request: Json) -> bool:
         """Start a resize or a switch of billing mode, unless DynamoDB would refuse any of it."""
@@ -75,3 +79,7 @@ class Service:
         for key, capacity in asked.items():
             self.parts[key].start_update(capacity, self.now)
         return bool(asked)
+
+
+def _history_minutes(table: Resource) -> int:
+    return table.workload.history_minutes if table.workload else 0

@@ -15,6 +15,21 @@ _PUBLISHING_MINUTES = 15
 class Trace:
     first_minute: int  # minutes since the Unix epoch
     demand: Floats  # a row a minute: reads, then writes, in units per second; no gaps
+    history: Floats | None = None  # the rows before: CloudWatch shows them, but none is replayed
+
+    @property
+    def whole(self) -> Floats:
+        """The demand with its history."""
+        return self.demand if self.history is None else np.vstack([self.history, self.demand])
+
+    @property
+    def history_minutes(self) -> int:
+        return 0 if self.history is None else len(self.history)
+
+    def from_row(self, row: int) -> "Trace":
+        """With the rows before this one as its history."""
+        history = self.whole[: self.history_minutes + row]
+        return Trace(self.first_minute + row, self.demand[row:], history)
 
 
 def stamp(minute: int) -> str:

@@ -8,9 +8,10 @@ summaries of those hours, plus what followed this time of day before. `training`
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp, log
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from dynatide.dynamodb.capacity import DAY
@@ -52,7 +53,7 @@ def summarise(windows: Stored) -> tuple[Stored, Stored]:
     return linear, peaks
 
 
-class Outlook(NamedTuple):
+class Outlook(Struct, frozen=True, gc=False):
     mean: float  # demand expected over the coming 40 minutes
     likely: float  # the middle estimate of the highest minute soon
     high: float  # its upper quantile: the capacity needed with no burst credit
@@ -78,15 +79,15 @@ class Forecast:
         for peak in self.occurrences_near(minute):
             if peak.large:
                 window = _same_regime(window, minute, peak)
-        means, peaks = (summary.tolist() for summary in summarise(window))
-        level, highest = means[0], peaks[-1]
+        means, peaks = summarise(window)
+        summaries = [*means.tolist(), *peaks.tolist(), long_peak]
+        level, highest, softness = summaries[0], summaries[-2], self.softness
         # Past what the fit has seen, take the same shape at a level that it has.
         scale = level / self.busiest if level > self.busiest > 0 else 1.0
-        logs = [log(units / scale + self.softness) for units in (*means, *peaks, long_peak)]
-        exponents = (self._rows.dot(logs) + self.by_minute[minute % DAY]).tolist()
+        logs = np.array([log(units / scale + softness) for units in summaries])
+        exponents = (self._rows.dot(logs) + self._by_minute[minute % DAY]).tolist()
         ceiling = tuning.FORECAST_CEILING * max(highest, self.busiest)
-        values = ((exp(exponent) - self.softness) * scale for exponent in exponents)
-        return Outlook(*(min(ceiling, max(0.0, units)) for units in values))
+        return Outlook(*[min(ceiling, max(0.0, (exp(e) - softness) * scale)) for e in exponents])
 
     def occurrences_near(self, minute: int) -> list[Occurrence]:
         """Those that may start within two hours, or have run within the last one."""
@@ -105,6 +106,10 @@ class Forecast:
     @cached_property
     def _rows(self) -> Floats:
         return np.array(self.weights.T, float, order="C")
+
+    @cached_property
+    def _by_minute(self) -> Floats:
+        return self.by_minute.astype(float)
 
     @cached_property
     def _by_hour(self) -> dict[int, list[Occurrence]]:
@@ -126,4 +131,4 @@ def _same_regime(window: Stored, minute: int, peak: Occurrence) -> Stored:
     in_peak = window > peak.threshold
     in_peak[:start] = in_peak[stop:] = False
     kept: Stored = window[in_peak == in_peak[-1]]
-    return kept.take(_NEWEST_LAST, mode="wrap")
+    return kept[_NEWEST_LAST % len(kept)]

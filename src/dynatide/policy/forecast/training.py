@@ -1,6 +1,7 @@
 """Fit one side's forecast to its history, by quantile regression."""
 
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ def train(demand: Floats, known: NDArray[np.bool_], first_minute: int, goal: Goa
     for step in steps:
         if step.large:
             start = step.start - first_minute
-            base[start : start + step.minutes + 1] = np.median(base[max(0, start - 10) : start])
+            before = base[max(0, start - 10) : start].tolist()
+            base[start : start + step.minutes + 1] = median(before)
             usable[max(0, start - goal.horizon) : start + step.minutes + 10] = False
 
     base = _without_freak(base)
