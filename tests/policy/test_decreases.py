@@ -65,9 +65,9 @@ def test_a_decrease_due_in_seconds_is_timed_rather_than_missed(table):
 
 
 def test_the_maximum_never_forces_a_decrease_below_live_use(table):
-    decision = table(10, 2000, write=Bounds(max=500)).has_used(5, 1500).decide()
+    decision = table(10, 2500, write=Bounds(max=500)).has_used(5, 1500).decide()
     assert decision.reason is Reason.ABOVE_MAXIMUM
-    assert 1.25 * 1500 <= decision.capacity.write < 2000  # it cannot be raised again
+    assert 1.25 * 1500 <= decision.capacity.write < 2500  # it cannot be raised again
 
 
 def test_reserved_capacity_is_not_given_up(table):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynatide.advisor.comparison import (
+    NOTABLE_THROTTLING,
     Comparison,
     Option,
     Scenario,
@@ -15,9 +16,10 @@ from dynatide.advisor.comparison import (
 )
 from dynatide.advisor.last_week import to_replay
 from dynatide.advisor.wording import duration, over_maximum, percent
-from dynatide.config.peaks import next_window
-from dynatide.dynamodb.capacity import DAY, SIDES, Capacity
+from dynatide.config.peaks import declared, next_window, not_weekly
+from dynatide.dynamodb.capacity import DAY, SIDES, Capacity, hourly_dollars
 from dynatide.dynamodb.history import Floats, History
+from dynatide.policy.forecast.model import RareSteps
 from dynatide.sim.measure import WARM_UP
 from dynatide.sim.runs import Run
 from dynatide.sim.trace import Trace, from_history
@@ -39,6 +41,7 @@ class Subject:
     aws_scaling: bool = False
     warm: Capacity = Capacity(0, 0)
     replicated: bool = False
+    rare_steps: RareSteps | None = None  # from before `history`
 
 
 class Floor(NamedTuple):
@@ -88,13 +91,21 @@ def assess_table(subjects: Sequence[Subject]) -> list[tuple[Assessment, Comparis
     traces = {n: pair[0] for n, pair in enumerate(found) if pair}
     results: dict[int, Comparison] = {}
     for group in _replayed_together(traces):
-        scenarios = (subjects[n].scenario for n in group)
-        parts = list(zip(to_replay(list(group.values())), scenarios, strict=True))
-        results.update(zip(group, compare_table(parts), strict=True))
+        parts = [
+            (_with_past(trace, subjects[n]), subjects[n].scenario) for n, trace in group.items()
+        ]
+        results.update(zip(group, compare_table(to_replay(parts)), strict=True))
     return [
         (_assessment(subject, results.get(n), pair[1] if pair else []), results.get(n))
         for n, (subject, pair) in enumerate(zip(subjects, found, strict=True))
     ]
+
+
+def _with_past(trace: Trace, subject: Subject) -> Trace:
+    """It is warm enough for all that it has served, even if AWS gives no figure."""
+    served = np.ceil(np.nan_to_num(subject.history.served).max(axis=0)).astype(int).tolist()
+    warm = Capacity(*map(max, subject.warm, served))
+    return replace(trace, rare_steps=subject.rare_steps, warm=warm)
 
 
 def _replayed_together(traces: dict[int, Trace]) -> Iterator[dict[int, Trace]]:
@@ -146,7 +157,7 @@ def _assessment(subject: Subject, result: Comparison | None, notes: list[str]) -
             result.throttling_dollars("auto_billing") if result.switched else 0.0
         ),
         floors={"today": _floor(today, result), "dynatide": _floor(ours, result)},
-        warnings=[*_warnings(result, today), *notes],
+        warnings=[*_warnings(subject, result), *notes],
         on_demand_warnings=list(_peak_warnings(subject, trace)),
     )
 
@@ -180,15 +191,33 @@ def _floor(option: Option, result: Comparison) -> Floor:
     return Floor(*map(int, np.maximum(level - (policy.read.reserved, policy.write.reserved), 0)))
 
 
-def _warnings(result: Comparison, today: Option) -> Iterator[str]:
+def _warnings(subject: Subject, result: Comparison) -> Iterator[str]:
     if not result.first_row:
         yield (
             f"It has only {duration(len(result.trace.demand))} of history. Dynatide needs "
             f"{duration(WARM_UP + DAY)} to show its saving, and a week to see weekly peaks."
         )
-    if today.throttles_notably:
-        yield f"It is throttled today: about {percent(today.throttled)} of its demand."
+    history, sizes = subject.history, subject.scenario.conditions.units_per_request
+    refused = hourly_dollars(*history.throttles.sum(axis=0) * sizes)
+    if refused:
+        share = refused / (refused + hourly_dollars(*np.nansum(history.served, axis=0)))
+        if share >= NOTABLE_THROTTLING:
+            yield f"It is throttled today: about {percent(share)} of its demand."
     yield from over_maximum(result)
+    yield from _rare_peak_warnings(result)
+
+
+def _rare_peak_warnings(result: Comparison) -> Iterator[str]:
+    first = result.trace.first_minute + result.first_row
+    end = result.trace.first_minute + len(result.trace.demand)
+    peaks = not_weekly(result.scenario.policy.peaks)
+    if any(declared(peaks, first, end)):
+        yield (
+            "A declared peak that does not come every week fell in the days that count, so the "
+            "monthly figures have too much of it."
+        )
+    elif next_window(peaks, end):
+        yield "A declared peak did not fall in the days that count, so no figure includes it."
 
 
 def _peak_warnings(subject: Subject, trace: Trace) -> Iterator[str]:

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dynatide.advisor.comparison import Scenario
+from dynatide.config.peaks import declared, not_weekly
+from dynatide.config.settings import Policy
 from dynatide.dynamodb.capacity import DAY, UNIT_HOUR_DOLLARS
 from dynatide.dynamodb.history import Floats
 from dynatide.policy.forecast.series import shifted, trailing_mean
@@ -21,22 +24,26 @@ _JUMPS_TOLERANCE = 1.5
 _FEW_JUMPS = 0.0002  # of demand: if it were all throttled, that would hardly change a cost
 
 
-def to_replay(traces: Sequence[Trace]) -> Sequence[Trace]:
+def to_replay(parts: Sequence[tuple[Trace, Scenario]]) -> Sequence[tuple[Trace, Scenario]]:
     """A table and its GSIs, over the same minutes: their last week if it is typical of them all."""
-    start = len(traces[0].demand) - WEEK - WARM_UP_WITH_HISTORY
-    if start >= WARM_UP and all(_last_week_is_typical(trace.demand) for trace in traces):
-        return [trace.from_row(start) for trace in traces]
-    return traces
+    start = len(parts[0][0].demand) - WEEK - WARM_UP_WITH_HISTORY
+    if start >= WARM_UP and all(_is_typical(trace, s.policy) for trace, s in parts):
+        return [(trace.from_row(start), scenario) for trace, scenario in parts]
+    return parts
 
 
-def _last_week_is_typical(demand: Floats) -> bool:
-    """It costs about as much as the rest, and was not spared any of the rest's peaks or jumps."""
+def _is_typical(trace: Trace, policy: Policy) -> bool:
+    """The last week is like the days before it in its cost, its peaks and its jumps."""
+    demand, first = trace.demand, trace.first_minute
+    if any(declared(not_weekly(policy.peaks), first, first + len(demand))):
+        return False
     cost, jumps = demand @ UNIT_HOUR_DOLLARS, _jumps(demand) @ UNIT_HOUR_DOLLARS
+    peaks = np.array([demand[:-WEEK].max(axis=0), demand[-WEEK:].max(axis=0)])
+    fewer, more = sorted((jumps[:-WEEK].mean(), jumps[-WEEK:].mean()))
     return bool(
         abs(cost[-WEEK:].mean() - cost.mean()) <= _MEAN_TOLERANCE * cost.mean()
-        and (demand.max(axis=0) <= _PEAK_TOLERANCE * demand[-WEEK:].max(axis=0)).all()
-        and jumps[:-WEEK].mean()
-        <= _JUMPS_TOLERANCE * jumps[-WEEK:].mean() + _FEW_JUMPS * cost.mean()
+        and (peaks.max(axis=0) <= _PEAK_TOLERANCE * peaks.min(axis=0)).all()
+        and more <= _JUMPS_TOLERANCE * fewer + _FEW_JUMPS * cost.mean()
     )
 
 

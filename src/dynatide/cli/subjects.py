@@ -7,7 +7,12 @@ from dynatide.advisor.assessment import Subject
 from dynatide.advisor.comparison import Scenario
 from dynatide.aws.autoscaling import scaled_by_aws
 from dynatide.aws.clients import Clients
-from dynatide.aws.cloudwatch import read_history, read_provisioned, read_request_units
+from dynatide.aws.cloudwatch import (
+    read_history,
+    read_older_history,
+    read_provisioned,
+    read_request_units,
+)
 from dynatide.aws.errors import AWS_ERRORS
 from dynatide.cli.failures import aws_failure
 from dynatide.cli.output import notice
@@ -15,6 +20,7 @@ from dynatide.cli.places import Inventory
 from dynatide.config.settings import Config, Rule
 from dynatide.controller.discovery import with_tags
 from dynatide.dynamodb.tables import Key, Resource, Table
+from dynatide.policy.forecast.model import RareSteps
 
 _GIVE_UP_AFTER = 10  # then the trouble is the account's, and each try may wait out its retries
 
@@ -77,6 +83,7 @@ def read_subject(
     key = resource.key
     history = read_history(clients, key, end_minute)
     sizes = read_request_units(clients, key, history.first_minute, end_minute)
+    rare_steps = RareSteps.of(read_older_history(clients, key, end_minute))
     provisioned = None
     if not table.on_demand:
         provisioned = read_provisioned(clients, key, history.first_minute, end_minute)
@@ -90,4 +97,5 @@ def read_subject(
         aws_scaling,
         resource.warm,
         replicated=bool(table.replicas),
+        rare_steps=rare_steps,
     )

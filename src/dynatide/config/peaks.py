@@ -6,6 +6,7 @@ first minute after the gap, and one in a repeated hour happens once, the first t
 whose hour or minute is a wildcard simply follows the clock as it runs.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from dynatide.dynamodb.capacity import DAY, Capacity
 _NOTHING = Capacity(0, 0)
 _LONGEST_CLOCK_CHANGE = 180  # minutes
 _DAYS_AHEAD = 8  # every weekday
+_EVERY_WEEK = re.compile(r"\s\*\s+\*\s+[^\s#L]+\s*$")  # any date and month, and no nth weekday
 
 
 def declared(peaks: tuple[Peak, ...], first_minute: int, last_minute: int) -> Capacity:
@@ -43,6 +45,11 @@ def next_window(peaks: tuple[Peak, ...], minute: int) -> tuple[int, Peak] | None
     """The first window that starts at or after this minute."""
     upcoming = [(s, p) for p in peaks if (s := next(_starts(p, minute), None)) is not None]
     return min(upcoming, key=lambda window: window[0], default=None)
+
+
+def not_weekly(peaks: tuple[Peak, ...]) -> tuple[Peak, ...]:
+    """Those that some weeks have more of than others."""
+    return tuple(peak for peak in peaks if not _EVERY_WEEK.search(peak.cron or ""))
 
 
 @lru_cache(maxsize=4096)

@@ -16,7 +16,7 @@ from dynatide.dynamodb.metrics import Metric, Rates, source
 from dynatide.dynamodb.tables import Key, Table, parse_table
 from dynatide.policy import quota
 from dynatide.policy.evaluation import Evaluation
-from dynatide.policy.forecast.model import Model, learn
+from dynatide.policy.forecast.model import Model, RareSteps, learn
 from dynatide.policy.metrics import Wanted, due
 from dynatide.policy.pipeline import evaluate
 from dynatide.policy.snapshot import Run, TableSnapshot
@@ -33,9 +33,12 @@ class MetricSource(Protocol):
 class Scaler:
     """`config` is the text of a dynatide.toml. The state and the models are kept in memory."""
 
-    def __init__(self, config: str | Config) -> None:
+    def __init__(
+        self, config: str | Config, *, rare_steps: Mapping[Key, RareSteps | None] | None = None
+    ) -> None:
         self._config = parse_config(config) if isinstance(config, str) else config
         self._rules: dict[str, Rule | None] = {}
+        self._rare_steps = rare_steps or {}  # for first models, from before what `metrics` has
         self._state = TableState()
         self._models: dict[Key, Model] = {}
         self.evaluation: Evaluation | None = None  # the last step's, if the table was due
@@ -98,7 +101,8 @@ class Scaler:
             if result.needs_training:
                 history = read_history(partial(_series, metrics, key), int(now // 60))
                 policy = evaluation.snapshot.policy(result.resource)
-                earlier = self._models[key].rare_steps if key in self._models else None
+                last = self._models.get(key)
+                earlier = last.rare_steps if last else self._rare_steps.get(key)
                 self._models = self._models | {key: learn(history, state, policy, now, earlier)}
         self._state, self.evaluation = evaluation.state(states), evaluation
 

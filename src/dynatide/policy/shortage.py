@@ -25,10 +25,15 @@ def size(
     lower = max(
         served + refused / tuning.MOST_ATTEMPTS, min(max(most_served, earlier.lower), upper)
     )
-    limit = tuning.MOST_OVERSHOOT * lower
+    # Refused work that comes back swells the events, and then what is served once a raise lands.
+    offered = served + refused / (tries or tuning.MOST_ATTEMPTS)
+    limit = tuning.MOST_OVERSHOOT * max(most_served, offered / tuning.COMEBACK)
+    if earlier.minutes and capacity > earlier.first_capacity:
+        limit = min(limit, max(earlier.limit, tuning.FIRST_OVERSHOOT * most_served))
+    most = limit = min(tuning.MOST_OVERSHOOT * lower, max(tuning.CHEAP_UNITS, limit))
     if sample.request_units > 1:  # it may be a batch, in which each item is an event of its own
-        limit = min(limit, max(tuning.MOST_GROWTH * most_served, limit / sample.request_units))
-    demand = min(limit, max(lower, served + refused / (tries or tuning.USUAL_ATTEMPTS)))
+        most = min(limit, max(tuning.MOST_GROWTH * most_served, limit / sample.request_units))
+    demand = min(most, max(lower, served + refused / (tries or tuning.USUAL_ATTEMPTS)))
     ample = tuning.MEASURED_OVERSHOOT * demand if tries else tuning.FIRST_OVERSHOOT * lower
     target = max(demand, min(upper, ample))
     if served > tuning.FIRST_OVERSHOOT * capacity:  # it took all the credit, and wanted more
@@ -43,7 +48,8 @@ def size(
         lower=lower,
         attempts=tries,
         demand=max(least, demand),
-        target=max(least, min(limit, tuning.ROUGH_MARGIN * target)),
+        target=max(least, min(most, tuning.ROUGH_MARGIN * target)),
+        limit=limit,
         minutes=earlier.minutes + 1,
         mean_served=(earlier.minutes * earlier.mean_served + served) / (earlier.minutes + 1),
     )
@@ -59,6 +65,8 @@ def attempts(before: DemandEstimate, sample: Sample, refused: float) -> float | 
         return None
     if abs(gained) < tuning.MEASURABLE_CHANGE * before.shortage.demand:
         return None
+    if gained < 0 and sample.served < tuning.SATURATED * before.capacity:
+        return None  # its datapoints are still incomplete
     ratio = (before.refused - refused) / gained
     if not tuning.FEWEST_ATTEMPTS <= ratio <= tuning.COMEBACK * tuning.MOST_ATTEMPTS:
         return 0.0

@@ -105,7 +105,7 @@ def assess_side(
     lowest = (
         have
         if blocker or _has_just_left_on_demand(at)
-        else min(have, ceil(_keep(need, live, bounds, demand)))
+        else min(have, ceil(_keep(need, live, bounds, demand, forecast)))
     )
     return Side(
         have=have,
@@ -144,11 +144,16 @@ def unread_side(at: Situation, side: int, forecast: Forecast, quota: int) -> Sid
     )
 
 
-def _keep(need: Need, live: float, bounds: Bounds, demand: DemandEstimate) -> float:
-    """Above the maximum there is no way back up, so the last hour's peak keeps its headroom."""
+def _keep(
+    need: Need, live: float, bounds: Bounds, demand: DemandEstimate, forecast: Forecast
+) -> float:
+    """Above the maximum there is no way back up, so while demand is there, the last day's peak
+    keeps its headroom."""
     keep = max(live, min(bounds.max, max(need.keep, bounds.reserved)))
-    if demand.capacity > bounds.max and (peak := float(window(demand).max())) > bounds.max:
-        return max(keep, tuning.SAFE_HEADROOM * peak)
+    if demand.capacity > bounds.max and window(demand).max() > bounds.max:
+        keep = max(keep, tuning.SAFE_HEADROOM * max(forecast.recent_peak, *demand.peaks))
+        if keep > (1 - tuning.WORTH_MENTIONING) * demand.capacity:
+            return max(keep, demand.capacity)
     return keep
 
 

@@ -44,12 +44,13 @@ class Shortage(Stored, frozen=True):
 
     first_capacity: int = 0
     most_served: float = 0.0
-    lower: float = 0.0  # the least that demand can be
+    lower: float = 0.0  # the least that is being offered, with any work that has come back
     attempts: float = 0.0  # at each refused request; 0 until this episode has shown it
     demand: float = 0.0  # the best estimate
     target: float = 0.0  # what to raise to, given how uncertain that is
     minutes: int = 0  # that were throttled
     mean_served: float = 0.0  # in those
+    limit: float = 0.0  # a raise past this might be over three times the demand
 
 
 class PacedJob(Stored, frozen=True):

@@ -35,15 +35,10 @@ def for_traffic(
         return wanted + throttling
 
     # Recent demand is only an estimate, and margins on top of it could overshoot by far.
-    have, shortage = at.resource.capacity[side], demand.shortage
+    most = max(demand.shortage.limit, demand.shortage.target)
     if demand.throttling.short != demand.minute:
-        return _at_most(tuning.MOST_OVERSHOOT * max(shortage.lower, live), wanted) + throttling
-    wanted = _at_most(max(shortage.target, tuning.MOST_OVERSHOOT * shortage.lower), wanted)
-    if shortage.attempts or not demand.capacity <= shortage.first_capacity < have:
-        return wanted + throttling
-    # Refused work comes back, so events grow in minutes that our first raise has not reached.
-    least = max(shortage.lower / tuning.COMEBACK, shortage.most_served)
-    return _at_most(max(have, tuning.MOST_OVERSHOOT * least), wanted + throttling)
+        most = max(most, tuning.MOST_OVERSHOOT * demand.served)
+    return _at_most(most, wanted) + throttling
 
 
 def _at_most(units: float, wanted: list[Need]) -> list[Need]:

@@ -74,7 +74,8 @@ class _Controller:
         # Quotas never bind before the rule's own maximums do.
         maximums = np.array([(policy.read.max, policy.write.max) for policy in policies.values()])
         quotas = Capacity(*maximums.max(axis=0).tolist()), Capacity(*maximums.sum(axis=0).tolist())
-        self.service, self.scaler = service, Scaler(Config((rule,), *quotas))
+        steps = {key: r.workload.rare_steps for key, r in service.parts.items() if r.workload}
+        self.service, self.scaler = service, Scaler(Config((rule,), *quotas), rare_steps=steps)
         self.evaluations: Counter[str | None] = Counter()
         self.trainings: Counter[str | None] = Counter()
         self.decisions: dict[str | None, list[tuple[int, Decision]]] = defaultdict(list)

@@ -30,6 +30,7 @@ def start(
     """A table at the trace's first minute, in an account whose quota allows the rule's maximum."""
     table = Resource(capacity or first_capacity(trace, policy), conditions, trace.first_minute)
     table.workload, table.hot_key = trace, hot_key
+    table.warm = Capacity(*map(max, table.warm, trace.warm))
     table.quota = Capacity(max(TABLE_QUOTA, policy.read.max), max(TABLE_QUOTA, policy.write.max))
     return table
 

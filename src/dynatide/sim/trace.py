@@ -1,12 +1,13 @@
 """A workload to replay, and the CSV files that hold one."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dynatide.dynamodb.capacity import DAY, READ, SIDES, WRITE
+from dynatide.dynamodb.capacity import DAY, READ, SIDES, WRITE, Capacity
 from dynatide.dynamodb.history import Floats, History
+from dynatide.policy.forecast.model import RareSteps
 
 _PUBLISHING_MINUTES = 15
 
@@ -15,7 +16,11 @@ _PUBLISHING_MINUTES = 15
 class Trace:
     first_minute: int  # minutes since the Unix epoch
     demand: Floats  # a row a minute: reads, then writes, in units per second; no gaps
+
+    # What is known of the table's past, if it is in an account.
     history: Floats | None = None  # the rows before: CloudWatch shows them, but none is replayed
+    rare_steps: RareSteps | None = None  # from before those
+    warm: Capacity = Capacity(0, 0)  # its warm throughput
 
     @property
     def whole(self) -> Floats:
@@ -29,7 +34,8 @@ class Trace:
     def from_row(self, row: int) -> "Trace":
         """With the rows before this one as its history."""
         history = self.whole[: self.history_minutes + row]
-        return Trace(self.first_minute + row, self.demand[row:], history)
+        first_minute, demand = self.first_minute + row, self.demand[row:]
+        return replace(self, first_minute=first_minute, demand=demand, history=history)
 
 
 def stamp(minute: int) -> str:

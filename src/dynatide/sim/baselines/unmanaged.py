@@ -20,11 +20,13 @@ def static(harness: Harness, first_row: int) -> Run:
 
 
 def on_demand(harness: Harness) -> Run:
-    """The table is taken to have met the trace's first half hour before."""
+    """The table is taken to have met the trace's history, and its first half hour, before."""
 
     def warmed(part: Harness) -> Resource:
         table = part.table(ON_DEMAND)
         table.warm_up(*part.offered[:GROWTH_MINUTES].max(axis=0).tolist())
+        if part.trace.history is not None:
+            table.warm_up(*part.trace.history.max(axis=0).tolist())
         return table
 
     return harness.leave_alone(warmed)
