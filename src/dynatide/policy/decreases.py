@@ -41,7 +41,7 @@ def plan_decrease(at: Situation, read: Side, write: Side) -> DecreasePlan | None
     earlier = at.state.postponed
     if at.minute < earlier.until:
         return DecreasePlan(lower, saving, over, quota, postponed=earlier)
-    if _will_soon_go_lower(read, write, saving):
+    if _will_soon_go_lower(read, write, saving) or _is_climbing(read) or _is_climbing(write):
         return DecreasePlan(lower, saving, over, quota, postponed=PostponedDecrease(at.minute))
     movable = {n: s.forecast for n, s in enumerate((read, write)) if s.blocker not in _LASTING}
     if gain_from_decreasing_now(at, movable, lower, quota.left) >= 0:
@@ -65,6 +65,14 @@ def _yet_to_fall(side: Side) -> float:
     if side.live >= tuning.DROP_SHARE * lately:
         return 0.0
     return max(0, side.lowest - side.bounds.min) * (1 - side.live / lately)
+
+
+def _is_climbing(side: Side) -> bool:
+    """The forecast is as slow to follow a sharp rise, as when traffic returns from an outage."""
+    if side.lowest == side.have or not side.demand.window:
+        return False
+    recent = window(side.demand)
+    return tuning.DROP_SHARE * side.live > usual_level(recent) and side.live >= recent[-5:].max()
 
 
 def decrease_quota(at: Situation) -> Budget:
