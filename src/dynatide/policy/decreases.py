@@ -7,7 +7,7 @@ from dynatide.dynamodb.decrease_quota import Budget, budget, spacing
 from dynatide.policy import tuning
 from dynatide.policy.decision import Reason
 from dynatide.policy.decrease_timing import gain_from_decreasing_now
-from dynatide.policy.demand import usual_level, window
+from dynatide.policy.demand import ramp, usual_level, window
 from dynatide.policy.side import Side
 from dynatide.policy.situation import Situation
 from dynatide.policy.state import PostponedDecrease
@@ -41,7 +41,7 @@ def plan_decrease(at: Situation, read: Side, write: Side) -> DecreasePlan | None
     earlier = at.state.postponed
     if at.minute < earlier.until:
         return DecreasePlan(lower, saving, over, quota, postponed=earlier)
-    if _will_soon_go_lower(read, write, saving) or _is_climbing(read) or _is_climbing(write):
+    if _will_soon_go_lower(read, write, saving) or _is_ramping(read) or _is_ramping(write):
         return DecreasePlan(lower, saving, over, quota, postponed=PostponedDecrease(at.minute))
     movable = {n: s.forecast for n, s in enumerate((read, write)) if s.blocker not in _LASTING}
     if gain_from_decreasing_now(at, movable, lower, quota.left) >= 0:
@@ -67,12 +67,11 @@ def _yet_to_fall(side: Side) -> float:
     return max(0, side.lowest - side.bounds.min) * (1 - side.live / lately)
 
 
-def _is_climbing(side: Side) -> bool:
+def _is_ramping(side: Side) -> bool:
     """The forecast is as slow to follow a sharp rise, as when traffic returns from an outage."""
     if side.lowest == side.have or not side.demand.window:
         return False
-    recent = window(side.demand)
-    return tuning.DROP_SHARE * side.live > usual_level(recent) and side.live >= recent[-5:].max()
+    return ramp(window(side.demand)) > 0
 
 
 def decrease_quota(at: Situation) -> Budget:

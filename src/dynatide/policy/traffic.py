@@ -29,6 +29,7 @@ def for_traffic(
         expected,
         surge.for_surge(at, side, demand, level, lately, live),
         surge.for_jump(at, side, demand, live),
+        surge.for_ramp(demand, recent),
     ]
     throttling = needs.for_throttling(at, side, demand, live, pressure)
     if not demand.short_lately(at.minute):
