@@ -1,8 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-# For Node, which CDK needs and which is installed with the Python packages.
-export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: install demo test test-packaging bench lint pins uplot
 .DEFAULT_GOAL := install
@@ -10,8 +8,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Dynatide needs Python 3.11 or later. Name one with: make PYTHON=python3.13")'
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt uv; }
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("Dynatide needs Python 3.15 or later. Name one with: make PYTHON=python3.15")'
+	test -x $(BIN)/uv && $(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 15))' || { $(PYTHON) -m venv --clear .venv && $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt uv; }
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.txt --editable .
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import dynatide.cli.simulate'  # writes its bytecode
 	touch $@
@@ -39,13 +37,13 @@ lint: install
 COMPILE := $(BIN)/uv pip compile --quiet --no-annotate --custom-compile-command "make pins"
 LAMBDA_PINS := infra/dynatide_cdk/lambda-requirements.txt
 pins:
-	$(COMPILE) pyproject.toml --all-extras --universal --fork-strategy fewest --python-version 3.11 $(UPGRADE) --output-file requirements.txt
-	$(COMPILE) pyproject.toml --extra lambda --constraints requirements.txt --upgrade --python-version 3.11 --output-file $(LAMBDA_PINS)
+	$(COMPILE) pyproject.toml --all-extras --universal --fork-strategy fewest --python-version 3.15 $(UPGRADE) --output-file requirements.txt
+	$(COMPILE) pyproject.toml --extra lambda --constraints requirements.txt --upgrade --python-version 3.15 --output-file $(LAMBDA_PINS)
 
 # The report inlines uPlot, and a pip user has no npm, so its files are kept here unchanged.
 UPLOT_VERSION := 1.6.32
 UPLOT := src/dynatide/advisor/report/uplot
-uplot: install
+uplot:
 	set -e; packed=$$(npm pack --silent uplot@$(UPLOT_VERSION)); \
 	tar -xzmf $$packed -C $(UPLOT) --strip-components 1 package/LICENSE; \
 	tar -xzmf $$packed -C $(UPLOT) --strip-components 2 package/dist/uPlot.iife.min.js package/dist/uPlot.min.css; \

@@ -3,7 +3,6 @@
 import os
 import pkgutil
 import socket
-import sys
 import time
 from importlib import import_module
 
@@ -25,8 +24,6 @@ os.environ.update(
     CDK_DISABLE_VERSION_CHECK="true",
     CDK_NOTICES="false",
     OPENBLAS_NUM_THREADS="1",
-    # CDK needs Node, and the pinned one is installed beside this Python.
-    PATH=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
 )
 
 

@@ -21,7 +21,7 @@ class BufferRemoval(Construct):
     """
 
     @classmethod
-    def of(cls, scope: IConstruct) -> "BufferRemoval":
+    def of(cls, scope: IConstruct) -> BufferRemoval:
         stack = Stack.of(scope)
         found = stack.node.try_find_child(_ID)
         return found if isinstance(found, cls) else cls(stack, _ID)

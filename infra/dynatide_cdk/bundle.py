@@ -37,7 +37,7 @@ class Target:
     platform: str | None  # as uv names it; None for this machine's
 
 
-LAMBDA = Target("3.14", True, "aarch64-manylinux_2_34")
+LAMBDA = Target("3.15", True, "aarch64-manylinux_2_34")
 THIS_MACHINE = Target(
     ".".join(platform.python_version_tuple()[:2]), platform.machine() in ("arm64", "aarch64"), None
 )

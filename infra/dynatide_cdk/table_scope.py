@@ -39,7 +39,7 @@ class Selector(NamedTuple):
     tags: tuple[Tag, ...] = ()
     token: str = ""  # a name that CloudFormation fills in; `pattern` is then a variable, as ${Name}
 
-    def overlaps(self, other: "Selector") -> bool:
+    def overlaps(self, other: Selector) -> bool:
         values = {key.lower(): value for key, value in self.tags}
         agree = all(values.get(key.lower(), value) == value for key, value in other.tags)
         return agree and globs.overlap(self.pattern, other.pattern)

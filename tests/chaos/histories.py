@@ -47,7 +47,7 @@ class Operation(NamedTuple):
         after = (other, item) if self.key else (item, other)
         return after, item if self.kind == "add and return" else None
 
-    def parts(self) -> list["Operation"]:
+    def parts(self) -> list[Operation]:
         """A batch is no more than its parts."""
         kinds = {"batch write": ("put", "delete"), "batch get": ("get", "get")}.get(self.kind)
         if not kinds:
@@ -118,7 +118,7 @@ class Event(NamedTuple):
     answer: Any = None
     certain: bool = False  # if not, it took effect once or not at all, and its answer is unknown
 
-    def item_by_item(self) -> list["Event"]:
+    def item_by_item(self) -> list[Event]:
         """What is promised for a transaction that was delayed on its way: each item's order."""
         kind, key = self.operation[:2]
         if kind == "get both":

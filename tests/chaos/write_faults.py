@@ -144,9 +144,9 @@ class WriteFaults:
         try:
             answers, maybe = operation.make(table, self._names), 0
             ended = self._account.now
-        except (NotDeferredError, BufferUnavailableError):
+        except NotDeferredError, BufferUnavailableError:
             maybe = int(operation.kind == "batch write")  # the others changed nothing
-        except (ClientError, BotoCoreError, Crash):
+        except ClientError, BotoCoreError, Crash:
             pass
         self.counts["operations"] += 1
         self.counts["acknowledged" if answers else "unknown" if maybe else "refused"] += 1

@@ -89,7 +89,7 @@ def test_the_cli_can_find_the_state_table_which_outlives_the_stack(shipped):
 def test_functions_run_on_arm_with_logs_that_expire(full):
     groups = full.of_type("Logs::LogGroup")
     for function in full.of_type("Lambda::Function").values():
-        assert (function["Architectures"], function["Runtime"]) == (["arm64"], "python3.14")
+        assert (function["Architectures"], function["Runtime"]) == (["arm64"], "python3.15")
         assert groups[function["LoggingConfig"]["LogGroup"]]["RetentionInDays"] == 30
         assert "ReservedConcurrentExecutions" not in function  # new accounts have none to spare
 

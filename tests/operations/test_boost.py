@@ -110,7 +110,7 @@ def test_interrupted_at_any_call_a_boost_is_met_once_it_is_asked_for_again(
             try:
                 dynatide.boost("orders", **request)
                 stack.schedule()
-            except (Crash, DynatideError, account.clients.dynamodb.exceptions.ClientError):
+            except Crash, DynatideError, account.clients.dynamodb.exceptions.ClientError:
                 pass
             if not interrupted():
                 break

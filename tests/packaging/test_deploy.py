@@ -25,7 +25,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 ROOT = Path(__file__).parents[2]
-CDK_CLI = "aws-cdk@2.1149.0"
+CDK_CLI = "aws-cdk@2.1152.0"
 MANAGE = 'mode = "manage", read = { min = 20, max = 900 }, write = { min = 20, max = 900 }'
 # The denial that "orders*" needs would also hit "orders", so "*" goes to a second role.
 CONFIG = f"""

@@ -69,7 +69,7 @@ class Assessment:
     warnings: list[str]
     on_demand_warnings: list[str]  # these apply only if it is, or becomes, on-demand
     switching_throttling_dollars: float = 0.0  # as `throttling_dollars`, for "auto_billing"
-    slower: "Assessment | None" = None  # the same under slower conditions, where that could matter
+    slower: Assessment | None = None  # the same under slower conditions, where that could matter
 
     @property
     def name(self) -> str:

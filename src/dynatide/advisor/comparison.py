@@ -65,7 +65,7 @@ class Option(NamedTuple):
     def throttles_notably(self) -> bool:
         return self.throttled >= NOTABLE_THROTTLING
 
-    def without_rows(self) -> "Option":
+    def without_rows(self) -> Option:
         return self._replace(capacity=None, on_demand=None)
 
     def as_json(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.region} (account {self.account})" if self.account else self.region
 
-    def label(self, name: str, among: Collection["Place"]) -> str:
+    def label(self, name: str, among: Collection[Place]) -> str:
         """A table's name, with as much of its place as tells it apart."""
         parts = [self.account or "?"] if len({place.account for place in among}) > 1 else []
         if len({place.region for place in among}) > 1:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from dynatide.aws.clients import Clients, chunks
 from dynatide.aws.errors import AWS_ERRORS, code
@@ -10,7 +10,6 @@ from dynatide.dynamodb.capacity import READ, SIDES, WRITE
 from dynatide.dynamodb.tables import Key
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 SUSPENSIONS = (
     "DynamicScalingInSuspended",
@@ -27,7 +26,7 @@ _PASSING = {"ConcurrentUpdateException", "ObjectNotFoundException", "ThrottlingE
 _PAUSES = (1, 2, 4, 8)
 
 
-def patiently(call: Callable[[], T]) -> T:
+def patiently[T](call: Callable[[], T]) -> T:
     """For a handover, whose tables together can call faster than the service allows."""
     for pause in _PAUSES:
         try:

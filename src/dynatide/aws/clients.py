@@ -1,7 +1,5 @@
 """boto3 clients with explicit retries and timeouts, since boto3's defaults change by release."""
 
-from __future__ import annotations
-
 import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +10,7 @@ from itertools import islice
 from math import ceil
 from threading import Event, Lock
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from botocore.config import Config
 
@@ -25,8 +23,6 @@ if TYPE_CHECKING:
     from mypy_boto3_sns import SNSClient
     from mypy_boto3_sqs import SQSClient
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 WORKERS = 16
 STRAGGLER_SECONDS = 0.5  # the longest that one table's slow call holds up the others
@@ -141,7 +137,7 @@ def plain_json(
         response_dict["body"] = b"{}"
 
 
-def in_parallel(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](call: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Overlap the waits of many AWS calls. Results keep the items' order."""
     todo = list(items)
     if min(len(todo), WORKERS) <= 1:
@@ -150,7 +146,7 @@ def in_parallel(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(call, todo))
 
 
-def try_each(
+def try_each[T, R](
     call: Callable[[T], R], items: Sequence[T], patience: float = 5.0
 ) -> list[R | Exception]:
     """Parallel reads in which a failure, or a call that hangs, spoils only its own result.
@@ -178,7 +174,7 @@ def try_each(
     return results
 
 
-def in_turn(
+def in_turn[T, R](
     items: Sequence[T],
     prepare: Callable[[T], R],
     step: Callable[[T, R], None],
@@ -216,5 +212,5 @@ def in_turn(
             turn.result()
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))

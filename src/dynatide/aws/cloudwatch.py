@@ -3,13 +3,12 @@
 CloudWatch charges for each metric asked for, however many points come back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
+lazy import numpy as np  # the watchdog uses this module, and has no numpy
 
 from dynatide.aws.clients import Clients, chunks
 from dynatide.aws.errors import AWS_ERRORS
@@ -23,11 +22,11 @@ from dynatide.dynamodb.metrics import (
     source,
 )
 from dynatide.dynamodb.tables import Key
+lazy from dynatide.dynamodb import history
+lazy from dynatide.dynamodb.history import Floats, History
 
 if TYPE_CHECKING:
     from mypy_boto3_cloudwatch import CloudWatchClient
-
-    from dynatide.dynamodb.history import Floats, History
 
 
 NAMESPACE, HEARTBEAT, PAUSED = "Dynatide", "Heartbeat", "Paused"
@@ -71,9 +70,6 @@ def read_history(
     clients: Clients, key: Key, end_minute: int, minutes: int = HISTORY_MINUTES
 ) -> History:
     """The `minutes` before `end_minute`, all or nothing: a partial history would mislead."""
-    import numpy as np  # here, because the watchdog uses this module and has no numpy
-
-    from dynatide.dynamodb import history
 
     def read(names: tuple[str, ...], first: int, end: int) -> dict[str, history.Series]:
         found = read_whole(clients, [(key, name) for name in names], first, end)
@@ -90,10 +86,6 @@ def read_older_history(clients: Clients, key: Key, end_minute: int) -> History:
 
     CloudWatch has it only in longer periods, and each is repeated to give a row a minute.
     """
-    import numpy as np
-
-    from dynatide.dynamodb.history import History
-
     end, tiers = (end_minute - HISTORY_MINUTES + DAY) // 60 * 60, list[Any]()
     for minutes, days in _RETENTION:
         first = (end_minute - days * DAY) // 60 * 60 + 60
@@ -111,8 +103,6 @@ def read_older_history(clients: Clients, key: Key, end_minute: int) -> History:
 
 def read_provisioned(clients: Clients, key: Key, first: int, end: int) -> Floats | None:
     """The capacity in each of these minutes, or None unless CloudWatch has a whole record."""
-    import numpy as np
-
     levels = {"Period": 300, "Stat": "Average"}  # DynamoDB publishes it every five minutes
     queries = [_query("AWS/DynamoDB", name, _dimensions(key)) | levels for name in PROVISIONED]
     found, error = _ask(clients.old_metrics, queries, first, end)

@@ -1,7 +1,5 @@
 """How many writes wait in a table's buffer."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from dynatide.buffer.names import queue_name

@@ -33,7 +33,7 @@ class Checker:
         self._rehearsed: set[str] = set()
 
     @cached_property
-    def schema(self) -> "Schema":
+    def schema(self) -> Schema:
         return Schema(self._client.describe_table(TableName=self._table)["Table"])
 
     def checked(self, action: Action, request: dict[str, Any]) -> Outgoing:

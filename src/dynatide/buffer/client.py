@@ -1,7 +1,5 @@
 """`BufferedTable`: a boto3 table whose throttled writes go to a queue."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 

@@ -1,7 +1,5 @@
 """An SQS client that goes where the caller's DynamoDB client goes."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit

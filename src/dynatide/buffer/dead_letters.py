@@ -4,8 +4,6 @@ The queue has no redrive policy, because every receive counts towards one and a 
 for capacity through any number of them. Only the drain puts letters here.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

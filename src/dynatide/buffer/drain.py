@@ -1,7 +1,5 @@
 """Apply a batch from the queue: keys side by side, and each key's writes in order."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

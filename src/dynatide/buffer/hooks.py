@@ -1,11 +1,9 @@
 """`buffer_writes`: put the buffer under a boto3 client, through botocore's events."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary, proxy
 
 from dynatide.buffer import operations
@@ -18,7 +16,6 @@ from dynatide.errors import InputError
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
 
-Client = TypeVar("Client")
 
 _PARAMS, _CALL = "dynatide_params", "dynatide_call"  # places in botocore's context for a request
 _IN_ORDER = Options(queues=False, stale_reads=False, reads_need_grant=False)
@@ -27,7 +24,7 @@ _IN_ORDER = Options(queues=False, stale_reads=False, reads_need_grant=False)
 next_call: ContextVar[Options | None] = ContextVar(_CALL, default=None)
 
 
-def buffer_writes(
+def buffer_writes[Client](
     client: Client,
     tables: Iterable[str],
     *,

@@ -42,7 +42,7 @@ class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
     cancelled_by: frozenset[str] = frozenset()  # while anyone has, its write is not applied
 
     @classmethod
-    def live(cls, group: str, write_id: str, partition: str) -> "Marker":
+    def live(cls, group: str, write_id: str, partition: str) -> Marker:
         return cls(group, "live", write_id, VERSION, partition)
 
     @property

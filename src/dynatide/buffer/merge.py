@@ -41,7 +41,7 @@ def merged(updates: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
             continue
         try:
             values[placeholder] = {"N": str(reduce(_EXACT.add, (Decimal(v["N"]) for v in given)))}
-        except (KeyError, DecimalException):  # a set, or a total that has too many digits
+        except KeyError, DecimalException:  # a set, or a total that has too many digits
             return None
     return first | {"ExpressionAttributeValues": values}
 

@@ -1,7 +1,5 @@
 """Put writes in the buffer: first their markers, then their messages."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property

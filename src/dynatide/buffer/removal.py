@@ -1,7 +1,5 @@
 """Take a buffer out of use: stop clients queueing, wait for the drain, and delete what is empty."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from itertools import islice

@@ -1,7 +1,5 @@
 """One table's buffer as a process sees it: which buffered writes a call has to stay behind."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress

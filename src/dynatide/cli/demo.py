@@ -10,6 +10,8 @@ from pathlib import Path
 from dynatide.cli import output
 from dynatide.cli.trace_options import add_trace_options, hints
 from dynatide.errors import DynatideError
+lazy from dynatide.emulation import scenes
+lazy from dynatide.sim.readers import read_trace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,9 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if not all(map(find_spec, ("moto", "aws_lambda_powertools"))):
         raise DynatideError("The demo needs its extra: pip install 'dynatide[demo]'")
-    from dynatide.emulation import scenes
-    from dynatide.sim.readers import read_trace
-
     if args.trace:
         trace, notes = read_trace([args.trace], hints(args))
         for note in notes:

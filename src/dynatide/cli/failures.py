@@ -1,6 +1,9 @@
 """Say what went wrong, and what to do about it, without a traceback."""
 
+lazy from botocore import exceptions as aws
+
 from dynatide.errors import DynatideError, InputError
+lazy from dynatide.aws import errors
 
 FAILED, BAD_INPUT = 1, 2
 
@@ -19,9 +22,7 @@ def explain(problem: Exception) -> tuple[str, int] | None:
     """A sentence and an exit code, or None for a bug, whose traceback should be seen."""
     if isinstance(problem, DynatideError):
         return str(problem), BAD_INPUT if isinstance(problem, InputError) else FAILED
-    from dynatide.aws.errors import AWS_ERRORS
-
-    if isinstance(problem, AWS_ERRORS):
+    if isinstance(problem, errors.AWS_ERRORS):
         return aws_failure(problem), FAILED
     if isinstance(problem, ValueError) and str(problem).startswith("Invalid endpoint"):  # botocore
         return (
@@ -37,10 +38,6 @@ def explain(problem: Exception) -> tuple[str, int] | None:
 
 def aws_failure(problem: Exception) -> str:
     """The controller's sentence, unless a person at a terminal has a better remedy."""
-    from botocore import exceptions as aws
-
-    from dynatide.aws import errors
-
     match problem:
         case aws.NoCredentialsError():
             return f"No AWS credentials were found. {_SIGN_IN}"

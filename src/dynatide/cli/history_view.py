@@ -15,6 +15,8 @@ from dynatide.dynamodb.history import Floats
 from dynatide.dynamodb.tables import Key
 from dynatide.operations.history import Event, TableHistory
 from dynatide.policy.decision import Action
+lazy from dynatide.advisor.report import render  # the template engine is slow to load
+lazy from dynatide.advisor.report.chart import Chart, Line, Note
 
 _ROW_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, DAY, 2 * DAY, 4 * DAY, 8 * DAY)
 _MOST_ROWS, _MOST_EVENTS, _MOST_EXPLAINED = 12, 5, 3  # so that it fits on a screen
@@ -220,9 +222,6 @@ def as_json(view: View) -> dict[str, object]:
 
 def page(view: View, history: TableHistory) -> str:
     """The charts show `history`, which has the whole of each UTC day, as decreases are counted."""
-    from dynatide.advisor.report import render  # the template engine is slow to load
-    from dynatide.advisor.report.chart import Chart, Line, Note
-
     first = history.first_minute
 
     def chart(key: Key, found: Activity) -> str:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+lazy from importlib.metadata import version
 
 from dynatide.cli.failures import explain
 from dynatide.cli.output import notice
@@ -80,6 +81,4 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def _version(words: list[str]) -> str:
     if not words or not words[0].startswith("--v"):
         return ""  # reading package metadata would slow every other command
-    from importlib.metadata import version
-
     return f"dynatide {version('dynatide')}"

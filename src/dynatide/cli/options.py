@@ -1,20 +1,18 @@
 """Options that several commands share."""
 
-from __future__ import annotations
-
 import math
 import os
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import boto3  # slow to load, and offline commands never need it
 
 from dynatide.cli.output import notice
 from dynatide.config.settings import Config
 from dynatide.errors import InputError
-
-if TYPE_CHECKING:
-    from boto3 import Session
+lazy from dynatide.config.parser import parse_config
+lazy from dynatide.config.warnings import rule_problems
 
 DEFAULT_CONFIG = Path("dynatide.toml")
 
@@ -48,8 +46,6 @@ def amount(text: str) -> float:
 
 def load_config(args: Namespace) -> Config:
     """Read `--config`, or else ./dynatide.toml."""
-    from dynatide.config.parser import parse_config
-
     path = args.config or DEFAULT_CONFIG
     try:
         return parse_config(path.read_text(encoding="utf-8-sig"))
@@ -65,15 +61,11 @@ def load_config(args: Namespace) -> Config:
 
 def check_schedule(args: Namespace, config: Config) -> None:
     """Warn of declared peaks that can do nothing, or that their own rule cannot honour."""
-    from dynatide.config.warnings import rule_problems
-
     for problem in rule_problems(config, time.time()):
         notice(f"{args.config or DEFAULT_CONFIG}: {problem}")
 
 
-def session(args: Namespace) -> Session:
-    import boto3  # slow to load, and offline commands never need it
-
+def session(args: Namespace) -> boto3.Session:
     # The AWS CLI honours AWS_REGION, and boto3 only AWS_DEFAULT_REGION.
     region = args.region or os.environ.get("AWS_REGION")
     return boto3.Session(profile_name=args.profile, region_name=region)

@@ -27,6 +27,7 @@ from dynatide.errors import InputError
 from dynatide.operations.savings.record import UsageRecord
 from dynatide.sim.baselines.earlier_setup import replay_setup
 from dynatide.sim.trace import stamp
+lazy from dynatide.advisor.report import render  # the template engine is slow to load
 
 _TAGS_SHOWN = 2
 _COLUMNS = ("Earlier*", "Paid", "Own bill*", "Saving*", "On-demand", "Throttled", "Before*")
@@ -71,8 +72,6 @@ def run(args: Namespace) -> int:
     if args.csv:
         write_csv(args.csv, _csv_rows(savings, keys))
     if args.report:
-        from dynatide.advisor.report import render  # the template engine is slow to load
-
         page = render("savings.html", savings=savings, tags=keys, problems=record.problems)
         write_lines(args.report, [page])
     if args.json:

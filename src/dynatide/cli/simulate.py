@@ -25,6 +25,8 @@ from dynatide.sim.conditions_file import find_conditions
 from dynatide.sim.readers import read_trace
 from dynatide.sim.table import HotKey
 from dynatide.sim.trace import Trace, csv_lines, stamp
+lazy from dynatide.advisor.report.pages import simulation_page
+lazy from dynatide.sim.workloads import generate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -81,8 +83,6 @@ def run(args: Namespace) -> int:
     if args.timeline:
         _write_timeline(args.timeline, result)
     if args.report:
-        from dynatide.advisor.report.pages import simulation_page
-
         write_lines(args.report, [simulation_page(name, result, notes)])
     if args.json:
         conclusion = conclude(result)._asdict()
@@ -130,8 +130,6 @@ def _rule(args: Namespace) -> Rule:
 
 def _workload(args: Namespace) -> tuple[str, Trace, list[str]]:
     if not args.traces:
-        from dynatide.sim.workloads import generate
-
         return "A generated workload", generate(abs(args.seed), peak=3000), []
     trace, notes = read_trace(args.traces, hints(args))
     more = f" and {len(args.traces) - 1} more" if len(args.traces) > 1 else ""

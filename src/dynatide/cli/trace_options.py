@@ -54,7 +54,7 @@ def hints(args: Namespace) -> Hints:
 def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ArgumentTypeError(f"{name!r} is not a zone name such as Europe/Madrid") from None
 
 

@@ -7,12 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import TypeVar
 
 from dynatide.errors import DynatideError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def add_jobs_option(parser: ArgumentParser) -> None:
@@ -26,7 +22,7 @@ def add_jobs_option(parser: ArgumentParser) -> None:
     )
 
 
-def spread(work: Callable[[T], R], tasks: Iterable[T], jobs: int) -> Iterator[R]:
+def spread[T, R](work: Callable[[T], R], tasks: Iterable[T], jobs: int) -> Iterator[R]:
     """Results in order. Tasks are drawn just ahead of the work, so few are in memory at once."""
     if jobs <= 1:
         yield from map(work, tasks)

@@ -4,12 +4,11 @@ import re
 import string
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from typing import TypeAlias
 
 ALPHABET = frozenset(string.ascii_letters + string.digits + "_.-")
 
 # A glob is a row of these: the characters that one position admits, or None for a star.
-Token: TypeAlias = frozenset[str] | None
+type Token = frozenset[str] | None
 
 _TOKEN = re.compile(r"\*+|\?|\[!?[\w.-]+\]|[\w.-]", re.ASCII)
 _WILDCARD = re.compile(r"[*?]|\[[^\]]*\]?")

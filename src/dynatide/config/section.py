@@ -88,13 +88,13 @@ class Section:
             self.refuse(key, f'whole minutes, from "{least}m" to "{most_days}d"')
         return int(total)
 
-    def section(self, key: str, keys: Sequence[str], example: str) -> "Section":
+    def section(self, key: str, keys: Sequence[str], example: str) -> Section:
         values = self.values.get(key, {})
         if not isinstance(values, dict):
             self.refuse(key, f"{key} = {{ {example} }}")
         return Section(values, keys, f"{self.path}{key}.")
 
-    def sections(self, key: str, keys: Sequence[str]) -> list["Section"]:
+    def sections(self, key: str, keys: Sequence[str]) -> list[Section]:
         """An array of tables. Each is named by its `match`, or else by its place, from 1."""
         entries = self.values.get(key, [])
         if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):

@@ -59,7 +59,7 @@ class Policy:
         """The same in every process, as a hash is not."""
         return zlib.crc32(repr(self).encode())
 
-    def for_indexes(self) -> "Policy":
+    def for_indexes(self) -> Policy:
         """What a GSI starts from. Reserved units are spent once, and peaks are added later."""
         read, write = replace(self.read, reserved=0), replace(self.write, reserved=0)
         return replace(self, read=read, write=write, peaks=())
@@ -139,10 +139,10 @@ class Config:
         """Its rule is not known yet, which is not the same as its having none."""
         return table not in (self.table_tags or ()) and self.depends_on_tags(table)
 
-    def with_tags(self, table_tags: Mapping[str, Tags]) -> "Config":
+    def with_tags(self, table_tags: Mapping[str, Tags]) -> Config:
         return replace(self, table_tags=table_tags)
 
-    def with_quotas(self, read: Quotas) -> "Config":
+    def with_quotas(self, read: Quotas) -> Config:
         """With what AWS says in place of its defaults, save where the file overrides it."""
         assumed = self.table_quota, self.account_quota
         table, account = (

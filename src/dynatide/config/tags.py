@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from dynatide.config.section import Section, shown
 
-Tag: TypeAlias = tuple[str, str]  # a key and its value
-Tags: TypeAlias = frozenset[Tag]  # with keys in lower case
+type Tag = tuple[str, str]  # a key and its value
+type Tags = frozenset[Tag]  # with keys in lower case
 
 # DynamoDB's own limits on a table's tags.
 _MOST_TAGS, _LONGEST_KEY, _LONGEST_VALUE = 50, 128, 256

@@ -37,7 +37,7 @@ class Activity(NamedTuple):
     def on_demand(self) -> NDArray[np.bool_]:
         return np.asarray(self.capacity[:, 0] == 0)
 
-    def between(self, first: int, end: int) -> "Activity":
+    def between(self, first: int, end: int) -> Activity:
         rows = slice(first - self.first_minute, end - self.first_minute)
         served, throttles, capacity = self.served[rows], self.throttles[rows], self.capacity[rows]
         return Activity(first, self.step, served, throttles, capacity)

@@ -1,7 +1,7 @@
 """Days of metrics for one table or GSI, as the forecast learns from them."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dynatide.dynamodb.capacity import HISTORY_MINUTES
 from dynatide.dynamodb.metrics import CONSUMED, KEY_RANGE, THROTTLES
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 class History(NamedTuple):

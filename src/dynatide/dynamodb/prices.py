@@ -45,7 +45,7 @@ class Prices:
         ]
         return np.array([price / RESERVED_BLOCK for price in monthly])
 
-    def listed(self, region: str, date: str, listed: Mapping[str, Mapping[str, float]]) -> "Prices":
+    def listed(self, region: str, date: str, listed: Mapping[str, Mapping[str, float]]) -> Prices:
         """With a Region's own prices for capacity and requests, by table class.
 
         Reservations, and a class that is not listed, keep their ratio to the Standard class.
@@ -64,7 +64,7 @@ class Prices:
             } | dict(listed.get(name, {}))
         return Prices(region, date, sections, "AWS's Price List")
 
-    def changed(self, override: Path | None) -> "Prices":
+    def changed(self, override: Path | None) -> Prices:
         if not override:
             return self
         # Whatever the file leaves out, the result is no longer the list price that it names.

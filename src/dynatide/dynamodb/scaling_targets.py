@@ -41,7 +41,7 @@ class Target(NamedTuple):
     restores: tuple[Restore, ...] = ()  # oldest first; more than one only after a crash
     moves: tuple[Move, ...] = ()  # in order, from the oldest restore's `since`
     obstacle: str = ""  # why its minimum must not be lifted
-    replicas: tuple["Target", ...] = ()  # the same target in a global table's other Regions
+    replicas: tuple[Target, ...] = ()  # the same target in a global table's other Regions
     replicas_unread: bool = False  # some could not be read
 
     @property
@@ -58,7 +58,7 @@ class Target(NamedTuple):
         """Whether its minimum may be the copy of another Region's lift."""
         return not self.lift and self.with_copied_lift().lift is not None
 
-    def with_copied_lift(self) -> "Target":
+    def with_copied_lift(self) -> Target:
         """For reporting: another Region's lift of this minimum counts as its own."""
         return self if self.lift else self._replace(restores=tuple(self.other_restores))
 

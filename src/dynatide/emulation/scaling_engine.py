@@ -75,7 +75,7 @@ class ScalingEngine:
         else:
             try:
                 due = next(parse_action(action).firings(date(after))).timestamp()
-            except (StopIteration, ValueError, ZoneInfoNotFoundError, CronSimError):
+            except StopIteration, ValueError, ZoneInfoNotFoundError, CronSimError:
                 due = inf
         over = "EndTime" in action and due > action["EndTime"].timestamp()
         self._due[place] = inf if over else due

@@ -29,7 +29,7 @@ def is_about_capacity(params: Json) -> bool:
 
 
 class Update:
-    def __init__(self, service: "DynamoDB", params: Json) -> None:
+    def __init__(self, service: DynamoDB, params: Json) -> None:
         self._service, self._now = service, time.time()
         self._replicated = bool(service.find(params).get("Replicas"))
         self._parts = service.parts_of(params["TableName"])

@@ -108,7 +108,7 @@ def switch(clients: Clients, changes: Sequence[tuple[Target, Json, Json]]) -> No
         for target, settings, before in changes:
             tried.append((target, before))  # first, since a call that fails may have landed
             call(clients, "register_scalable_target", target, **settings)
-    except (Exception, KeyboardInterrupt):
+    except Exception, KeyboardInterrupt:
         for target, before in tried:
             with suppress(*AWS_ERRORS):
                 call(clients, "register_scalable_target", target, **before)

@@ -69,7 +69,7 @@ class Target(NamedTuple):
             for action in self.actions
         ]
 
-    def supersedes(self, saved: "Target") -> bool:
+    def supersedes(self, saved: Target) -> bool:
         """A handover leaves a target whole or suspended, so a working one is somebody's choice."""
         return self.active and bool(
             self.policies or self.actions or not (saved.policies or saved.actions)
@@ -130,7 +130,7 @@ class Setup(NamedTuple):
         return msgspec.json.format(msgspec.json.encode(stored)).decode()
 
     @classmethod
-    def load(cls, text: str | bytes, revision: Any = None) -> "Setup":
+    def load(cls, text: str | bytes, revision: Any = None) -> Setup:
         try:
             # `json` also reads a file that an editor has saved as UTF-16, or with a BOM.
             stored = msgspec.convert(json.loads(text), _StoredSetup)

@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +21,7 @@ from dynatide.policy import tuning
 from dynatide.policy.forecast.predictor import SLOT, SLOTS, Forecast
 from dynatide.policy.situation import Situation
 
-Minutes: TypeAlias = NDArray[np.int64]
+type Minutes = NDArray[np.int64]
 
 
 @cache

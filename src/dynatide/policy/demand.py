@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import reduce
 from math import ceil
 from statistics import median
-from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +22,7 @@ from dynatide.policy.metrics import Sample
 from dynatide.policy.state import CapacityHistory, DemandEstimate
 from dynatide.policy.throttling import classify, reported_late
 
-Window: TypeAlias = NDArray[np.float32]
+type Window = NDArray[np.float32]
 
 _ALL_KNOWN = (1 << tuning.WINDOW_MINUTES) - 1
 _FLOAT_BYTES = 4
@@ -69,7 +68,8 @@ def ramp(recent: Window) -> float:
     if not first < second < third:
         return 0.0
     before = recent[-tuning.LEVEL_MINUTES : -4].max()
-    return float(newest - second) / 2 if newest > tuning.RAMP_RATIO * before else 0.0
+    gain = median((second - first, third - second, newest - third))  # a step gains only once
+    return float(gain) if newest > tuning.RAMP_RATIO * before else 0.0
 
 
 def _add(before: DemandEstimate, sample: Sample, capacity: int) -> DemandEstimate:

@@ -74,7 +74,8 @@ def _slowed(at: Situation, side: int, demand: DemandEstimate, recent: Window) ->
     # Ordinary dips often follow an ordinary decrease, and seldom a large one.
     large = taken >= tuning.PACED_LARGE_DECREASE * had
     clarity = 1 + tuning.PACED_DRIFT * since if large else tuning.PACED_CLARITY
-    most = min(taken, fmean(before) * taken / had + noise)  # were all its demand such a job
+    share = taken / had  # by which it would slow, were all its demand such a job
+    most = min(taken, fmean(before) * share + min(noise, fmean(before) * (1 - share) / 2))
     if fell > clarity * noise and tuning.PACED_SHARE * taken <= fell <= most:
-        return PacedJob(had, threshold=min(before) - fell / 2, seen_at=at.minute)
+        return PacedJob(had, threshold=(min(before) + recent.item(-1)) / 2, seen_at=at.minute)
     return None

@@ -182,7 +182,7 @@ class ResourceState(Stored, frozen=True):
     training_requested_at: float = 0.0
     estimated_at: float = 0.0  # the training behind the last saving logged for an on-demand table
 
-    def with_request(self, capacity: Capacity, now: float) -> "ResourceState":
+    def with_request(self, capacity: Capacity, now: float) -> ResourceState:
         request = CapacityChange(now // 60, capacity)
         return replace(
             self, expected=capacity, capacities=replace(self.capacities, request=request)

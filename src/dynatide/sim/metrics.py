@@ -146,4 +146,4 @@ def capacity_at(resource: Resource, minutes: NDArray[np.int64]) -> Floats:
     """A row for each minute: the capacity in force by its end, or zeros when on-demand."""
     starts, levels = zip(*resource.changes, strict=True)
     latest = np.searchsorted(starts, minutes, side="right") - 1
-    return np.array(levels, dtype=float)[np.maximum(latest, 0)]
+    return np.asarray(np.take(levels, np.maximum(latest, 0), axis=0), float)

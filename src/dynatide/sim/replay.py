@@ -48,7 +48,7 @@ class Replay:
     decreases: list[int]  # the rows at which one was asked for
     usage: Usage
     buffer: BufferStats | None
-    indexes: tuple["Replay", ...] = ()
+    indexes: tuple[Replay, ...] = ()
     expected: Sequence[Expected] = ()
 
 

@@ -17,7 +17,7 @@ class Run(NamedTuple):
     capacity: Floats  # zeros while on-demand
     served: Floats  # without refused work that came back, which was throttled all the same
     decreases: list[int]  # the rows at which one was asked for
-    indexes: tuple["Run", ...] = ()
+    indexes: tuple[Run, ...] = ()
 
 
 def start(

@@ -31,7 +31,7 @@ class Trace:
     def history_minutes(self) -> int:
         return 0 if self.history is None else len(self.history)
 
-    def from_row(self, row: int) -> "Trace":
+    def from_row(self, row: int) -> Trace:
         """With the rows before this one as its history."""
         history = self.whole[: self.history_minutes + row]
         first_minute, demand = self.first_minute + row, self.demand[row:]
@@ -70,7 +70,7 @@ def fill_gaps(first_minute: int, demand: Floats, *, idle: bool = False) -> tuple
         notes.append(
             f"{SIDES[side].title()}s have gaps in {missing.sum():,} of {len(missing):,} minutes; "
             f"the longest is {(ends - starts)[longest]:,} min from "
-            f"{stamp(first_minute + starts[longest])}. {rule}"
+            f"{stamp(first_minute + starts.item(longest))}. {rule}"
         )
     return Trace(first_minute, filled), notes
 

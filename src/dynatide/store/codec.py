@@ -6,13 +6,11 @@ zlib's checksum exposes any damage. A field that is added with a default needs n
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import MsgspecError, Raw, Struct, msgpack
 
 from dynatide.errors import CorruptRecordError
-
-T = TypeVar("T")
 
 
 class _Versioned(Struct):
@@ -26,7 +24,7 @@ def pack(version: int, value: object, other: Callable[[Any], Any] = float) -> by
     return zlib.compress(msgpack.encode(_Versioned(version, encoded)))
 
 
-def unpack(
+def unpack[T](
     version: int, kind: type[T], stored: bytes, other: Callable[[type, Any], Any] | None = None
 ) -> T:
     found = msgpack.decode(zlib.decompress(stored), type=_Versioned)

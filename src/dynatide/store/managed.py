@@ -30,7 +30,7 @@ class Managed(Struct, frozen=True):
     switches_billing: bool = False  # so being on-demand is not a person's choice
 
     @classmethod
-    def under(cls, config: Config, name: str) -> "Managed | None":
+    def under(cls, config: Config, name: str) -> Managed | None:
         """None unless these rules manage the table."""
 
         def limit(policy: Policy) -> Limit | None:
@@ -49,7 +49,7 @@ class Managed(Struct, frozen=True):
         limit = self.table if index is None else next(matching, None)
         return Capacity(limit.read, limit.write) if limit else None
 
-    def may_lose_to(self, later: "Managed | None") -> bool:
+    def may_lose_to(self, later: Managed | None) -> bool:
         """Whether `later` may leave out the table or one of its GSIs, whichever those are."""
         if later is None:
             return True
@@ -60,6 +60,6 @@ class Managed(Struct, frozen=True):
         return codec.pack(VERSION, self)
 
     @classmethod
-    def load(cls, stored: bytes) -> "Managed":
+    def load(cls, stored: bytes) -> Managed:
         with codec.reading("record of a managed table"):
             return codec.unpack(VERSION, cls, stored)

@@ -39,6 +39,6 @@ class NoticeState(Struct, omit_defaults=True):
         return codec.pack(VERSION, self)
 
     @classmethod
-    def load(cls, stored: bytes) -> "NoticeState":
+    def load(cls, stored: bytes) -> NoticeState:
         with codec.reading("notices"):
             return codec.unpack(VERSION, cls, stored)

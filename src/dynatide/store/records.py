@@ -34,7 +34,7 @@ class Record(NamedTuple):
         return codec.pack(VERSION, _StoredRecord(self.state, self.lease_until))
 
     @classmethod
-    def load(cls, stored: bytes, revision: Any = None) -> "Record":
+    def load(cls, stored: bytes, revision: Any = None) -> Record:
         with codec.reading("table record"):
             if version_1.wrote(stored):
                 found = convert(version_1.record(stored), _StoredRecord)
@@ -61,7 +61,7 @@ class DecisionRecord(Struct, frozen=True, tag_field="version", tag=VERSION):
         return json.encode(self).decode()
 
     @classmethod
-    def load(cls, stored: str) -> "DecisionRecord":
+    def load(cls, stored: str) -> DecisionRecord:
         with codec.reading("decision"):
             if stored.startswith("[1,"):
                 return convert(version_1.decision(stored), cls)
@@ -100,7 +100,7 @@ class Heartbeat(NamedTuple):
     def dump_quota(self) -> bytes:
         return codec.pack(VERSION, _StoredQuota(self.use, self.reading))
 
-    def with_quota(self, stored: bytes) -> "Heartbeat":
+    def with_quota(self, stored: bytes) -> Heartbeat:
         with codec.reading("heartbeat"):
             found = codec.unpack(VERSION, _StoredQuota, stored)
         return self._replace(use=found.use, reading=found.reading)
@@ -119,7 +119,7 @@ class Fleet(NamedTuple):
     boosts: Mapping[str, tuple[Boost, ...]] = {}  # by table, with some that are over
     pause_ends: Mapping[str, float] = {}  # for those that have an end
 
-    def at(self, now: float) -> "Fleet":
+    def at(self, now: float) -> Fleet:
         """Without the pauses that have run out."""
         ends = {name: end for name, end in self.pause_ends.items() if end > now}
         return self._replace(paused=self.paused - (self.pause_ends.keys() - ends), pause_ends=ends)

@@ -1,7 +1,7 @@
 """The state table's items for `dynatide savings`: periods, and each one's months of usage."""
 
 import time
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -12,8 +12,6 @@ from dynatide.store import codec
 from dynatide.store.state_table import Store
 
 VERSION = 1
-
-T = TypeVar("T")
 
 
 class Period(Struct, omit_defaults=True):
@@ -37,7 +35,7 @@ class Period(Struct, omit_defaults=True):
     tags: dict[str, str] = {}
 
 
-class Kept(NamedTuple, Generic[T]):
+class Kept[T](NamedTuple):
     value: T
     revision: Any = None
 
@@ -67,7 +65,7 @@ class SavingsStore:
     def save_month(self, month: str, usage: MonthUsage, revision: Any) -> Any:
         return self._write(f"savings#{month}", usage, revision, month, expires=True)
 
-    def _read(self, pk: str, kind: type[T]) -> list[Kept[T]]:
+    def _read[T](self, pk: str, kind: type[T]) -> list[Kept[T]]:
         found = []
         for sk, (data, revision) in self._store.blobs(pk).items():
             table = sk.partition("#")[0]

@@ -7,7 +7,6 @@ one sends it, and one that could not be published is sent by a later run.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import TypeVar
 
 from dynatide.aws.clients import Clients
 from dynatide.aws.errors import AWS_ERRORS
@@ -17,8 +16,6 @@ from dynatide.controller.notices.messages import Origin
 from dynatide.controller.report import Report
 from dynatide.store.notices import Condition, Message, NoticeState
 from dynatide.store.state_table import Store
-
-T = TypeVar("T")
 
 _ATTEMPTS = 5  # to get a write in between other shards'
 _RESEND_SECONDS = 50  # until then, the run that stored a message may still be sending it
@@ -84,7 +81,7 @@ class Notifier:
                 report.healthy = False  # the heartbeat alarm is then the only way to be heard
         return sent
 
-    def _update(self, change: Callable[[NoticeState], T]) -> T:
+    def _update[T](self, change: Callable[[NoticeState], T]) -> T:
         """Apply `change` to the stored state or, failing that, to this container's copy."""
         with suppress(*AWS_ERRORS):
             for _ in range(_ATTEMPTS):

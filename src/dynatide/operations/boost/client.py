@@ -99,7 +99,7 @@ def wait_for(service: Service, request: Request, made: BoostInfo) -> Reply:
         time.sleep(min(max(_POLL_SECONDS, start - time.time()), 20 * _POLL_SECONDS))
         try:
             return service(again)
-        except (BoostRefusedError, InputError):
+        except BoostRefusedError, InputError:
             raise
         except DynatideError as pending:  # or one failed call, which says nothing of the boost
             if time.time() + _POLL_SECONDS >= deadline:

@@ -95,14 +95,15 @@ def _schedules(days: np.ndarray) -> list[tuple[int, np.ndarray]]:
     schedule, and a negative key is never a turn."""
     dates = days.astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    first, following = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]")
+    first = months.astype("datetime64[D]")
+    following = (months + np.timedelta64(1, "M")).astype("datetime64[D]")
     day, left, weekday = (
         (dates - first).astype(int),
         (following - dates).astype(int),
         (days + 3) % 7,
     )
     first_workday = dates == np.busday_offset(first, 0, roll="forward")
-    last_workday = dates == np.busday_offset(following - 1, 0, roll="backward")
+    last_workday = dates == np.busday_offset(following, -1, roll="forward")
     return [
         (WEEK, weekday),
         (MONTH, day),

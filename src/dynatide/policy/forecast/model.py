@@ -27,7 +27,7 @@ class RareSteps(Struct, frozen=True):
     sides: tuple[tuple[Step, ...], tuple[Step, ...]] = ((), ())
 
     @classmethod
-    def of(cls, history: History) -> "RareSteps":
+    def of(cls, history: History) -> RareSteps:
         read, write = (
             _rare(fill_gaps(served), history.first_minute) for served in history.served.T
         )

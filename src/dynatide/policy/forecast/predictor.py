@@ -8,7 +8,6 @@ summaries of those hours, plus what followed this time of day before. `training`
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp, log
-from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -20,7 +19,7 @@ from dynatide.policy import tuning
 from dynatide.policy.forecast.recurring import Occurrence
 from dynatide.policy.tuning import OVERRUN_MINUTES, WINDOW_MINUTES
 
-Stored: TypeAlias = NDArray[np.float32]
+type Stored = NDArray[np.float32]
 
 SLOT = 5  # minutes in each step of a coarse daily profile
 SLOTS = DAY // SLOT

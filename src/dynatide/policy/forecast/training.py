@@ -166,7 +166,7 @@ def _by_slot(days: Floats) -> Floats:
     return np.asarray(days.reshape(len(days), SLOTS, SLOT).mean(axis=2))
 
 
-def _lowest_normal(demand: Floats, days: "_Days") -> Floats:
+def _lowest_normal(demand: Floats, days: _Days) -> Floats:
     """By minute of the day: what all recent days but one stayed above, within half an hour."""
     if len(demand) < DAY:
         return np.full(DAY, np.quantile(trailing_mean(demand, 10), 0.1))

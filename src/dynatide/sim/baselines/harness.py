@@ -26,7 +26,7 @@ class Harness:
     policy: Policy
     conditions: Conditions
     hot_key: HotKey | None = None
-    indexes: tuple["Harness", ...] = ()  # the table's GSIs, over the same minutes
+    indexes: tuple[Harness, ...] = ()  # the table's GSIs, over the same minutes
 
     @cached_property
     def offered(self) -> Floats:
@@ -46,7 +46,7 @@ class Harness:
     def table(self, capacity: Capacity | None = None) -> Resource:
         return start(self.trace, self.policy, self.conditions, self.hot_key, capacity)
 
-    def run(self, rules: Callable[["Harness"], tuple[Rule, Rule]]) -> Run:
+    def run(self, rules: Callable[[Harness], tuple[Rule, Rule]]) -> Run:
         """`rules` gives those for reads and for writes, for the table and for each GSI."""
         indexes = [(index.table(), *rules(index)) for index in self.indexes]
         *_, table = self.days(*rules(self), indexes=indexes)
@@ -79,7 +79,7 @@ class Harness:
                 advance(parts, now + 60)
             yield table
 
-    def leave_alone(self, make: Callable[["Harness"], Resource]) -> Run:
+    def leave_alone(self, make: Callable[[Harness], Resource]) -> Run:
         parts = [make(part) for part in (self, *self.indexes)]
         advance(parts, 60 * (self.trace.first_minute + len(self.trace.demand)))
         return record(*parts)

@@ -27,7 +27,7 @@ def read_json(text: str, file: str, hints: Hints, notes: list[str]) -> list[Seri
                 number = offered[key].number if key in offered else len(offered) + 1
                 offered[key] = replace(series, number=number, keeps_empty_periods=False)
                 points.setdefault(key, []).extend(page)
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
+    except AttributeError, KeyError, TypeError, ValueError, RecursionError:
         raise InputError(
             f"{file} is not the whole output of `aws cloudwatch get-metric-data` or "
             "`get-metric-statistics`. Save it again with --output json and no --query."

@@ -32,7 +32,7 @@ def parse_numbers(
     if values is None:
         values = _formatted(cells, decimal, where, notes)
     if len(bad := np.flatnonzero((values < 0) | (values > MAX_VALUE))):
-        raise _not_a_number(cells[bad[0]], where(bad[0]))
+        raise _not_a_number(cells[bad.item(0)], where(bad.item(0)))
     return values
 
 

@@ -138,7 +138,7 @@ def _with_dates(
     if len(unbroken) == 1:
         return unbroken[0]
     raise InputError(
-        f'{where(differ[0])}: "{days[differ[0]]}" could have the day or the month first. '
+        f'{where(differ.item(0))}: "{days[differ[0]]}" could have the day or the month first. '
         "Pass --date-order dmy or --date-order mdy."
     )
 
