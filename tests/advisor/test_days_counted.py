@@ -1,13 +1,17 @@
 """Which of a table's 14 days its advice is taken from."""
 
+import json
+
 import numpy as np
 import pytest
 
 from dynatide.advisor.assessment import Subject, assess, assess_table
 from dynatide.advisor.comparison import Scenario, compare
-from dynatide.config.settings import Bounds, Policy
+from dynatide.cli.main import main
+from dynatide.config.settings import Bounds, Peak, Policy
 from dynatide.dynamodb.capacity import DAY, Capacity
 from dynatide.dynamodb.history import History
+from dynatide.emulation.account import Account
 from dynatide.sim.trace import Trace
 
 MONDAY = 20_458 * DAY
@@ -74,3 +78,47 @@ def test_a_peak_above_the_maximum_is_named_though_it_was_not_replayed():
     found, result = assess(subject(writes, scenario=Scenario(Policy(write=Bounds(max=18)))))
     assert days_counted(result) == 7
     assert any("reached 19 units, above the maximum of 18" in text for text in found.warnings)
+
+
+def test_a_spike_in_the_last_week_alone_is_not_typical():
+    writes = fortnight()
+    writes[10 * DAY : 10 * DAY + 8] *= 20
+    assert days_counted(assess(subject(writes))[1]) == 11
+
+
+@pytest.mark.parametrize(
+    ("cron", "days", "warning"),
+    [
+        ("0 6 * * TUE", 7, None),
+        ("0 6 10 * *", 11, "have too much of it"),
+        ("0 6 15 * *", 11, "have too much of it"),
+        ("0 6 * * 5#3", 11, "have too much of it"),
+        ("0 6 28 * *", 7, "no figure includes it"),
+    ],
+)
+def test_a_declared_peak_that_is_not_weekly_is_named(cron, days, warning):
+    policy = Policy(peaks=(Peak(60, Capacity(0, 50), cron),))
+    found, result = assess(subject(fortnight(), scenario=Scenario(policy)))
+    assert days_counted(result) == days
+    assert [warning in text for text in found.warnings] == ([True] if warning else [])
+
+
+def test_throttling_in_the_first_week_is_still_reported():
+    table = subject(fortnight())
+    table.history.throttles[3 * DAY : 3 * DAY + 400, 1] = 1
+    found, result = assess(table)
+    assert days_counted(result) == 7
+    assert any("It is throttled today: about 0.198%" in text for text in found.warnings)
+
+
+def test_an_on_demand_table_with_a_large_weekly_job_is_priced_on_its_past(capsys):
+    writes = np.tile(fortnight(), 3)
+    writes.reshape(6, 7 * DAY)[:, DAY + 480 : DAY + 540] = 20_000
+    with Account() as account:
+        demand = np.column_stack([0 * writes, writes])
+        account.add_table("orders", None, workload=Trace(account.minute - len(demand), demand))
+        assert main(["advise", "--json", "--jobs", "1"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["tables"]
+    consumed = demand.mean(axis=0) @ SCENARIO.prices.on_demand("standard")
+    assert row["today"] == pytest.approx(consumed, rel=0.01)
+    assert row["dynatide_throttled"] < 0.001 and row["recommendation"] == "dynatide"

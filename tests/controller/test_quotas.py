@@ -138,11 +138,11 @@ def test_no_decrease_is_spent_to_free_a_few_units(deploy):
 @fails_with(QUOTA_FREED=1)
 def test_one_decrease_frees_enough_for_demand_that_is_still_hidden(deploy):
     stack, _, payments = competing(deploy, 1100, shop_writes=10)
-    payments.conditions = replace(payments.conditions, burst_seconds=0, attempts=3)
-    payments.demand = (10, 900)
-    stack.run(12)
+    payments.conditions = replace(payments.conditions, burst_seconds=0)
+    payments.demand = (10, 1000)
+    stack.run(15)
 
-    assert payments.capacity.write >= 900 and stack.reasons("shop").count("quota_needed") == 1
+    assert payments.capacity.write >= 1000 and stack.reasons("shop").count("quota_needed") == 1
 
 
 @fails_with(QUOTA_UNMATCHED_MARGIN=1)

@@ -1,6 +1,6 @@
 """Surprises, shortages and people, through `Scaler` on the table model."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 from tests.policy.modelled import RULE, TYPICAL, Table
@@ -9,6 +9,7 @@ from tests.tuned import fails_with
 from dynatide.dynamodb.capacity import DAY
 from dynatide.dynamodb.metrics import THROTTLES
 from dynatide.policy.decision import Reason
+from dynatide.sim.conditions import REALISTIC
 from dynatide.sim.table import HotKey
 
 
@@ -250,3 +251,50 @@ def test_a_job_that_takes_all_capacity_is_reported_or_gets_more(jitter):
     t.set(400)
     t.run(200, lambda capacity: capacity)
     assert Reason.PACED_JOB in t.alerts or t.writes > 1000
+
+
+@pytest.mark.parametrize("attempts", [3, 10])
+@pytest.mark.parametrize("step", [(800, 2600), (1000, 5000), (400, 4000), (60, 3000)])
+@pytest.mark.parametrize("seed", range(3))
+def test_retries_of_work_that_comes_back_get_about_three_times_at_most(attempts, step, seed):
+    t = Table(step[0], **asdict(REALISTIC) | {"attempts": attempts, "seed": seed})
+    t.run(25, step[1])
+    assert step[1] <= t.highest <= 3.2 * step[1]
+
+
+def test_a_raise_above_the_maximum_outlasts_a_dip_and_spends_no_decreases():
+    t = Table(600, rule=RULE.replace("40000", "1000"))
+    t.run(10, 2500)
+    t.set(3500)
+    decreases = len(t.table.decreases)
+    assert t.run(90, 2500) + t.run(80, 1500) + t.run(20, 2500) == 0
+    assert len(t.table.decreases) == decreases
+
+
+@fails_with(RAMP_JITTERS=1000, RAMP_MINUTES=0.01)
+def test_a_ramp_to_three_times_throttles_for_a_minute_at_most():
+    for minutes in (10, 20):
+        t = Table(600, update_minutes=2)
+        throttled = sum(t.run(1, 600 + 1200 * n / minutes) for n in range(1, minutes + 1))
+        assert throttled + t.run(15, 1800) <= 1 and t.highest <= 1.5 * 1800
+
+
+@fails_with(RAMP_RATIO=100)
+def test_nothing_is_decreased_as_traffic_returns_from_an_outage():
+    t = Table(2000)
+    t.run(30, 5)
+    decreases = len(t.table.decreases)
+    for writes in (20, 60, 150, 400, 1150, 1600, 1800, 2000, 2000):
+        t.run(1, writes)
+    assert len(t.table.decreases) == decreases
+
+
+@pytest.mark.parametrize("jitter", [0.1, 0.15])
+def test_a_silent_minute_after_a_large_decrease_is_not_a_paced_job(jitter):
+    t = Table(1000, jitter=jitter)
+    t.set(4000)
+    while t.writes == 4000:
+        t.run(1, 1000)
+    t.run(2, 0)
+    t.run(90, 1000)
+    assert Reason.PACED_JOB not in t.alerts and t.highest == 4000 > 2 * t.writes

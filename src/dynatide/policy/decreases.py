@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from dynatide.dynamodb.capacity import Capacity, hourly_dollars
 from dynatide.dynamodb.decrease_quota import Budget, budget, spacing
-from dynatide.policy import tuning
+from dynatide.policy import ramps, tuning
 from dynatide.policy.decision import Reason
 from dynatide.policy.decrease_timing import gain_from_decreasing_now
-from dynatide.policy.demand import ramp, usual_level, window
+from dynatide.policy.demand import usual_level, window
 from dynatide.policy.side import Side
 from dynatide.policy.situation import Situation
 from dynatide.policy.state import PostponedDecrease
@@ -71,7 +71,7 @@ def _is_ramping(side: Side) -> bool:
     """The forecast is as slow to follow a sharp rise, as when traffic returns from an outage."""
     if side.lowest == side.have or not side.demand.window:
         return False
-    return ramp(window(side.demand)) > 0
+    return ramps.gain(window(side.demand)) > 0
 
 
 def decrease_quota(at: Situation) -> Budget:

@@ -62,16 +62,6 @@ def usual_level(recent: Window) -> float:
     return float(median(recent[-tuning.LEVEL_MINUTES :].tolist()))
 
 
-def ramp(recent: Window) -> float:
-    """The units that demand gains a minute, if it has been rising far above any recent minute."""
-    first, second, third, newest = recent[-4:].tolist()
-    if not first < second < third:
-        return 0.0
-    before = recent[-tuning.LEVEL_MINUTES : -4].max()
-    gain = median((second - first, third - second, newest - third))  # a step gains only once
-    return float(gain) if newest > tuning.RAMP_RATIO * before else 0.0
-
-
 def _add(before: DemandEstimate, sample: Sample, capacity: int) -> DemandEstimate:
     """One more minute, with the capacity that was then in force."""
     served, burst, attempts = sample.served, before.burst, before.attempts

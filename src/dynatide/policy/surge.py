@@ -8,7 +8,6 @@ the table is evaluated seldom.
 from dynatide.dynamodb.capacity import DOCUMENTED_BURST_MINUTES
 from dynatide.policy import tuning
 from dynatide.policy.decision import Reason
-from dynatide.policy.demand import Window, ramp
 from dynatide.policy.needs import Need
 from dynatide.policy.situation import Situation
 from dynatide.policy.state import DemandEstimate
@@ -43,13 +42,6 @@ def for_jump(at: Situation, side: int, demand: DemandEstimate, live: float) -> N
         return Need(least, target, least, Reason.DEMAND)
     refill = (demand.burst * live - demand.credit) / tuning.JUMP_REFILL_MINUTES
     return Need(least, max(target, live + refill), least, Reason.DEMAND)
-
-
-def for_ramp(demand: DemandEstimate, recent: Window) -> Need:
-    """An update holds up the next, so a raise that is made on a ramp goes to where that leads."""
-    live = recent.item(-1)
-    gain = ramp(recent) if live > demand.capacity and not demand.refused else 0.0
-    return Need(0.0, live + tuning.RAMP_MINUTES * gain if gain else 0.0, 0.0, Reason.DEMAND)
 
 
 def _exposed_minutes(at: Situation, side: int) -> float:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from dynatide.policy import needs, surge, tuning
+from dynatide.policy import needs, ramps, surge, tuning
 from dynatide.policy.demand import Window, usual_level
 from dynatide.policy.forecast.predictor import Forecast
 from dynatide.policy.indexes import BackPressure
@@ -29,7 +29,7 @@ def for_traffic(
         expected,
         surge.for_surge(at, side, demand, level, lately, live),
         surge.for_jump(at, side, demand, live),
-        surge.for_ramp(demand, recent),
+        *ramps.for_ramp(demand, recent),
     ]
     throttling = needs.for_throttling(at, side, demand, live, pressure)
     if not demand.short_lately(at.minute):

@@ -66,8 +66,16 @@ RESERVE_SLACK = 0.1  # of the bucket: less than this missing is noise
 REFILL_MINUTES, SLOWEST_REFILL_MINUTES = 40, 200  # to replace spent credit: the aim, and the limit
 JUMP_REFILL_MINUTES = 25  # in which the larger bucket after a jump is filled, ready for another
 JUMP_CAUTION_MINUTES = 1  # the newest datapoint may be partial, and hide a minute of a jump
-RAMP_RATIO = 1.25  # times the recent peak: under this, a few rising minutes are noise
-RAMP_MINUTES = 3  # that a ramp has gone on for, unseen, by the time a raise lands
+
+# Ramps
+
+RAMP_SPANS = (
+    4,
+    10,
+)  # minutes: a steep one has to be seen soon, and a gentle one takes longer to show
+RAMP_RATIO = 1.15  # times the peak before it: a level that demand has lately had is no news
+RAMP_JITTERS = 8  # times the usual change in a minute: a smaller rise is noise
+RAMP_MINUTES = 4  # that it goes on for, unseen, by the time a raise lands
 
 # Jobs that pace themselves by capacity
 
