@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 from tests.policy.modelled import RULE, TYPICAL, Table
 from tests.tuned import fails_with
@@ -298,3 +299,34 @@ def test_a_silent_minute_after_a_large_decrease_is_not_a_paced_job(jitter):
     t.run(2, 0)
     t.run(90, 1000)
     assert Reason.PACED_JOB not in t.alerts and t.highest == 4000 > 2 * t.writes
+
+
+def dipped_after_a_decrease(minutes, **conditions):
+    t = Table(1000, **conditions)
+    t.set(2500)
+    while t.writes == 2500:
+        t.run(1, 1000)
+    t.run(minutes, 700)
+    return t
+
+
+def test_a_dip_that_ends_before_its_capacity_is_back_is_not_a_paced_job():
+    t = dipped_after_a_decrease(3, update_minutes=5)
+    t.run(90, 1000)
+    assert Reason.PACED_JOB not in t.alerts and t.writes < 1500
+
+
+@fails_with(PACED_LONGEST_MINUTES=10_000)
+def test_a_dip_that_passes_for_a_paced_job_does_not_hold_capacity_for_days():
+    t = dipped_after_a_decrease(5)
+    t.run(60, 1000)
+    assert t.writes == 2500
+    t.run(760, 1000)
+    assert t.writes < 1500
+
+
+def test_a_paced_job_that_runs_for_a_day_keeps_its_pace():
+    t = Table(100)
+    t.set(2000)
+    t.run(1440, lambda capacity: 100 + capacity / 2)
+    assert np.mean(t.table.served[1][-1440:]) > 0.97 * 1100

@@ -5,7 +5,7 @@ after our decrease gets its capacity back, and one that takes exactly all there 
 more. If demand follows, the capacity stays until the job ends, and somebody is told.
 """
 
-from math import ceil
+from math import ceil, inf
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -36,9 +36,19 @@ def paced_job(
     lately = recent[-tuning.PACED_PINNED_MINUTES :]
     if not job.confirmed and lately[-1] > tuning.PROBE_RAISE * job.capacity:
         return None  # a surge: such a job takes no more than there is
+    if not job.confirmed and lately[-1] >= job.threshold and _lacked(at, side, demand, job):
+        return None  # it came back by itself
+    if job.confirmed and at.minute >= job.confirmed_at + tuning.PACED_LONGEST_MINUTES:
+        return None  # a real one shows itself again at the next decrease
     if lately.min() >= job.threshold or (job.confirmed and lately[-1] >= job.threshold):
-        return replace(job, seen_at=at.minute, confirmed=True)
+        return replace(job, seen_at=at.minute, confirmed_at=job.confirmed_at or at.minute)
     return job if at.minute < job.seen_at + at.update + tuning.PACED_WAIT_MINUTES else None
+
+
+def _lacked(at: Situation, side: int, demand: DemandEstimate, job: PacedJob) -> bool:
+    """Whether the newest minute of demand surely came before the job had its capacity."""
+    landed = (c.minute for c in at.capacities.latest[-1:] if c.capacity[side] >= job.capacity)
+    return demand.capacity < job.capacity and demand.minute + 1 < next(landed, inf)
 
 
 def _takes_all(have: int, recent: Window) -> bool:

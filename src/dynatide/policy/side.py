@@ -101,7 +101,8 @@ def assess_side(
     if held and 0 < chosen < have:  # we have raised it since, and only their part is held
         held, need = False, replace(need, keep=max(need.keep, chosen))
     blocker = Reason.MANUAL_RAISE if held else _blocker(at, side, demand, overdue, quiet_since)
-    blocker = blocker or pressure.blocker or (Reason.PACED_JOB if job else None)
+    paced = job and have <= job.capacity
+    blocker = blocker or pressure.blocker or (Reason.PACED_JOB if paced else None)
     lowest = (
         have
         if blocker or _has_just_left_on_demand(at)

@@ -59,7 +59,11 @@ class PacedJob(Stored, frozen=True):
     capacity: int  # that it is given
     threshold: float  # demand above this means that it is using that capacity
     seen_at: int
-    confirmed: bool = False  # it has done so
+    confirmed_at: int = 0  # when it first did so
+
+    @property
+    def confirmed(self) -> bool:
+        return self.confirmed_at > 0
 
 
 class DemandEstimate(Stored, frozen=True):

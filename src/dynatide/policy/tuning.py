@@ -82,6 +82,7 @@ RAMP_MINUTES = 4  # that it goes on for, unseen, by the time a raise lands
 PACED_BEFORE_MINUTES = 30  # of steady demand, to call it a step
 PACED_PINNED_MINUTES = 5  # at exactly full use: fewer may be a wave passing through
 PACED_WAIT_MINUTES = 20  # such a job reads the capacity again within this
+PACED_LONGEST_MINUTES = 720  # few run longer, and ordinary traffic can pass for one by chance
 PACED_CLARITY = 2.5  # times the range of demand around it: a smaller step is noise
 PACED_LARGE_DECREASE = 0.2  # after this share or more, a step need only pass that range
 PACED_DRIFT = 0.04  # and by this much more each minute, since a mere decline keeps falling
