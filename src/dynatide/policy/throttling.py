@@ -53,12 +53,9 @@ def reported_late(record: Throttling, sample: Sample) -> Throttling:
 
 
 def _short(record: Throttling, minute: int, probe: ThrottleProbe) -> Throttling:
-    """Throttling that comes back soon after its headroom was given up keeps it for longer.
-
-    If it comes after a long calm in spite of that headroom, its cause is a passing one.
-    """
+    """Throttling that comes back soon after its headroom was given up keeps it for longer."""
     calm, hold = minute - record.last, record.headroom_minutes
-    if calm > hold + tuning.RELAPSE_MINUTES or tuning.RELAPSE_MINUTES < calm <= hold:
+    if calm > hold + tuning.RELAPSE_MINUTES:
         hold = tuning.HEADROOM_MINUTES
     elif calm > hold:
         hold = min(tuning.RELAPSE_GROWTH * hold, tuning.LONGEST_HEADROOM_MINUTES)
