@@ -80,4 +80,4 @@ def test_another_app_synthesizes_both_constructs_for_arm(install, run, tmp_path)
     assert (bundles["watchdog"] / "dynatide.toml").read_text().endswith('"orders"\n')
     native = list(bundles["controller"].glob("numpy/_core/*.so"))
     assert native
-    assert all(path.name.endswith("cpython-314-aarch64-linux-gnu.so") for path in native)
+    assert all(path.name.endswith("cpython-315-aarch64-linux-gnu.so") for path in native)
