@@ -330,3 +330,9 @@ def test_a_paced_job_that_runs_for_a_day_keeps_its_pace():
     t.set(2000)
     t.run(1440, lambda capacity: 100 + capacity / 2)
     assert np.mean(t.table.served[1][-1440:]) > 0.97 * 1100
+
+
+def test_a_client_that_does_not_retry_is_met_in_two_rounds_from_almost_nothing():
+    t = Table(2, burst_seconds=0)
+    t.run(6, 3000)
+    assert t.writes >= 0.95 * 3000

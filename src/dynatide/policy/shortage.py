@@ -28,7 +28,8 @@ def size(
     # Refused work that comes back swells the events, and then what is served once a raise lands.
     offered = served + refused / (tries or tuning.MOST_ATTEMPTS)
     limit = tuning.MOST_OVERSHOOT * max(most_served, offered / tuning.COMEBACK)
-    if earlier.minutes and capacity > earlier.first_capacity:
+    may_retry = round(tries) != 1
+    if may_retry and earlier.minutes and capacity > earlier.first_capacity:
         limit = min(limit, max(earlier.limit, tuning.FIRST_OVERSHOOT * most_served))
     most = limit = min(tuning.MOST_OVERSHOOT * lower, max(tuning.CHEAP_UNITS, limit))
     if sample.request_units > 1:  # it may be a batch, in which each item is an event of its own
