@@ -86,6 +86,8 @@ def main(seed: int, table_days: float) -> int:
 
 
 if __name__ == "__main__":
+    if "PYTHONHASHSEED" not in os.environ:  # the order of a set decides which call a fault strikes
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--table-days", type=float, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="the first")

@@ -462,3 +462,14 @@ def test_a_raise_survives_a_connection_that_lambda_has_purged(deploy, hooks):
     stack.run(3)
 
     assert stack.errors() == [] and "manual_raise" not in stack.reasons("t-a")
+
+
+def test_a_small_short_table_is_raised_as_soon_as_its_owner_is_known(stack):
+    stack.account.fail(
+        "DescribeScalableTargets", "AccessDeniedException", when=lambda _: stack.account.now < back
+    )
+    back = stack.account.now + 150
+    table = stack.table("t-a", (2, 2), (5, 5))
+    stack.run(5)
+
+    assert table.capacity.write >= 5

@@ -170,3 +170,19 @@ def test_an_unmet_peak_does_not_chase_each_unit_that_comes_free(deploy):
     stack.run(15)
 
     assert 600 < shop.capacity.write == granted
+
+
+def test_a_table_does_not_give_way_on_a_gap_and_an_incomplete_datapoint(deploy):
+    stack, shop, payments = competing(deploy, 1200, shop_writes=300)
+
+    def distort(key, name, result):
+        if key and key.table == "shop" and name == "ConsumedWriteCapacityUnits":
+            for points in (result["Timestamps"], result["Values"]):
+                del points[-3:-1]
+            result["Values"][-1] = 0.0
+
+    stack.account.cloudwatch.distortions.append(distort)
+    payments.demand = (10, 1000)
+    stack.run(4)
+
+    assert 300 <= min(capacity.write for _, capacity in shop.changes) < 900

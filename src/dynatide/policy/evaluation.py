@@ -78,6 +78,8 @@ def concluded(found: Assessment, decision: Decision) -> ResourceEvaluation:
     watching = at.managed and any(not side.capped for side in throttled)
     busy = sends or resource.updating or at.snapshot.backlog_units or watching
     blocked = bool(found.decrease and found.decrease.now) and decision.action is Action.HOLD
+    owner_unknown = at.skip is not None and at.skip.reason is Reason.ERROR
+    blocked |= owner_unknown and decision.action is Action.RAISE
     next_reading = _next_reading(found, READ), _next_reading(found, WRITE)
     safe = Capacity(_safe(read), _safe(write))
     state = replace(

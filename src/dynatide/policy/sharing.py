@@ -17,6 +17,7 @@ from dynatide.policy import quota, tuning
 from dynatide.policy.assessment import Assessment
 from dynatide.policy.decision import Action, Decision, Reason
 from dynatide.policy.decreases import decrease_quota
+from dynatide.policy.demand import window
 from dynatide.policy.side import Side
 from dynatide.policy.snapshot import Run
 
@@ -129,13 +130,20 @@ def give_way(
     ]
 
 
+def _in_use(side: Side) -> float:
+    """The newest minutes may be incomplete, and a gap before a zero passes for idleness."""
+    if not side.demand.window:
+        return side.live
+    return float(window(side.demand)[-tuning.SPARSE_MINUTES - tuning.UNSETTLED_MINUTES :].max())
+
+
 def _decrease(found: Assessment, given_up: tuple[float, float]) -> Decision | None:
     at, have = found.at, found.at.resource.capacity
     if not may_give_way(found) or at.resource.updating or found.trouble or found.decrease_blocker:
         return None
     lower = Capacity(
         *(
-            side.have - ceil(part * quota.idle_units(side.have, side.live, side.bounds.min))
+            side.have - ceil(part * quota.idle_units(side.have, _in_use(side), side.bounds.min))
             if side.blocker in _YIELDING
             else side.have
             for side, part in zip((found.read, found.write), given_up, strict=True)
