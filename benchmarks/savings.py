@@ -12,7 +12,8 @@ import io
 import json
 import time
 from collections import Counter, deque
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from bill import Metered
@@ -168,6 +169,7 @@ if __name__ == "__main__":
     parser.add_argument("--conditions", choices=CONDITIONS, default="typical")
     parser.add_argument("--only", choices=("accuracy", "speed"))
     args = parser.parse_args()
-    accurate = args.only == "speed" or accuracy(args.days, args.conditions)
+    with TemporaryDirectory() as folder, chdir(folder):  # `adopt` saves files
+        accurate = args.only == "speed" or accuracy(args.days, args.conditions)
     quick = args.only == "accuracy" or speed_and_cost(args.tables, args.days)
     raise SystemExit(not (accurate and quick))
