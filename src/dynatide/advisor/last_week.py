@@ -10,13 +10,12 @@ import numpy as np
 from dynatide.advisor.comparison import Scenario
 from dynatide.config.peaks import declared, not_weekly
 from dynatide.config.settings import Policy
-from dynatide.dynamodb.capacity import DAY, UNIT_HOUR_DOLLARS
+from dynatide.dynamodb.capacity import UNIT_HOUR_DOLLARS, WEEK
 from dynatide.dynamodb.history import Floats
 from dynatide.policy.forecast.series import shifted, trailing_mean
 from dynatide.sim.measure import WARM_UP, WARM_UP_WITH_HISTORY
 from dynatide.sim.trace import Trace
 
-WEEK = 7 * DAY
 _MEAN_TOLERANCE = 0.05
 _PEAK_TOLERANCE = 1.25
 _JUMP, _JUMP_MINUTES = 2, 20  # demand past this multiple of those minutes' mean risks throttling

@@ -6,6 +6,7 @@ READ, WRITE = 0, 1
 SIDES = ("read", "write")
 
 DAY = 1440  # minutes. A bare "minute" counts from the Unix epoch; "now" is Unix seconds.
+WEEK = 7 * DAY
 HISTORY_MINUTES = 14 * DAY
 
 TABLE_QUOTA = 40_000  # AWS's default for one table or GSI, on each side

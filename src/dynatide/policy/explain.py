@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import ceil
 
-from dynatide.dynamodb.capacity import DAY, SIDES, Capacity, in_words
+from dynatide.dynamodb.capacity import DAY, SIDES, WEEK, Capacity, in_words
 from dynatide.dynamodb.partitions import PARTITION, partitions
 from dynatide.policy import tuning
 from dynatide.policy.decision import Reason
 from dynatide.policy.decreases import DecreasePlan
-from dynatide.policy.forecast.calendar import MONTH, WEEK
+from dynatide.policy.forecast.calendar import MONTH
 from dynatide.policy.forecast.recurring import Occurrence
 from dynatide.policy.side import Side
 from dynatide.policy.situation import Situation

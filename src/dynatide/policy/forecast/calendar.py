@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from msgspec.structs import replace
 
-from dynatide.dynamodb.capacity import DAY
+from dynatide.dynamodb.capacity import DAY, WEEK
 from dynatide.policy import tuning
 from dynatide.policy.forecast.recurring import (
     CLOCKS,
@@ -22,7 +22,7 @@ from dynatide.policy.forecast.recurring import (
     typical_occurrence,
 )
 
-WEEK, MONTH = 7 * DAY, 30 * DAY
+MONTH = 30 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
